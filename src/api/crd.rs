@@ -1,0 +1,38 @@
+//! The CustomResourceDefinition, generated from the types.
+
+use kube::CustomResourceExt;
+use serde_json::{Value, json};
+
+use super::names;
+use super::spec::TalosEtcdBackup;
+
+pub fn definition() -> Value {
+    let mut crd = json!(TalosEtcdBackup::crd());
+    crd["metadata"]["labels"] = json!({names::APP_LABEL: names::PROGRAM});
+    // Deleting the CRD would delete every backup with it.
+    crd["metadata"]["annotations"] = json!({
+        "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
+        "kustomize.toolkit.fluxcd.io/prune": "disabled",
+    });
+    crd["spec"]["names"]["listKind"] = format!("{}List", names::KIND).into();
+    tidy(&mut crd);
+    crd
+}
+
+/// Drops what only Rust's view of the types put there: nullable options, empty lists and the comments' line breaks.
+fn tidy(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|key, field| key != "nullable" && *field != json!([]));
+            if let Some(Value::String(description)) = fields.get_mut("description") {
+                *description = description.replace('\n', " ");
+            }
+            fields.values_mut().for_each(tidy);
+        }
+        Value::Array(items) => {
+            items.retain(|item| !item.is_null());
+            items.iter_mut().for_each(tidy);
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,18 @@
+//! The TalosEtcdBackup resource: its fields, its rules and its status.
+
+mod backup;
+pub mod crd;
+mod endpoint;
+pub mod names;
+pub mod rules;
+mod schedule;
+mod spec;
+mod status;
+mod transition;
+
+pub use backup::{Backup, Id, parse_noting_unknown};
+pub use endpoint::Endpoint;
+pub use schedule::Schedule;
+pub use spec::{Addressing, Compression, Retention, S3, Spec, Verification};
+pub use status::{KeptSnapshot, LastSnapshot, Status};
+pub use transition::{Findings, Notice, Readiness, Stamp, Warning, suspension};

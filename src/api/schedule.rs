@@ -1,0 +1,221 @@
+//! Cron in the CronJob controller's dialect, which no Rust cron crate speaks.
+
+use chrono::{Datelike, NaiveDate, TimeDelta};
+use serde_json::json;
+
+use crate::clock::{self, Time};
+use crate::error::{Error, Result};
+
+const MAX_LENGTH: usize = 512;
+/// The longest wait for a 29 February is eight years.
+const SEARCH_DAYS: usize = 9 * 366;
+
+const MACROS: [(&str, &str); 7] = [
+    ("@yearly", "0 0 1 1 *"),
+    ("@annually", "0 0 1 1 *"),
+    ("@monthly", "0 0 1 * *"),
+    ("@weekly", "0 0 * * 0"),
+    ("@daily", "0 0 * * *"),
+    ("@midnight", "0 0 * * *"),
+    ("@hourly", "0 * * * *"),
+];
+
+struct Field {
+    name: &'static str,
+    min: u64,
+    max: u64,
+    words: &'static [&'static str],
+    /// The numbers from `min` to `max`, for the CRD.
+    pattern: &'static str,
+}
+
+const FIELDS: [Field; 5] = [
+    Field { name: "minute", min: 0, max: 59, words: &[], pattern: "[1-5]?[0-9]" },
+    Field { name: "hour", min: 0, max: 23, words: &[], pattern: "1?[0-9]|2[0-3]" },
+    Field { name: "day of the month", min: 1, max: 31, words: &[], pattern: "[1-9]|[12][0-9]|3[01]" },
+    Field {
+        name: "month",
+        min: 1,
+        max: 12,
+        words: &["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"],
+        pattern: "[1-9]|1[0-2]",
+    },
+    Field {
+        name: "weekday",
+        min: 0,
+        max: 6,
+        words: &["sun", "mon", "tue", "wed", "thu", "fri", "sat"],
+        pattern: "[0-6]",
+    },
+];
+
+#[derive(Debug, Clone, Copy, Default)]
+struct Set {
+    bits: u64,
+    /// Written with a bare `*` or `?`, which changes how the two day fields combine.
+    star: bool,
+}
+
+impl Set {
+    fn has(self, value: u32) -> bool {
+        self.bits >> value & 1 == 1
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Schedule([Set; 5]);
+
+impl Schedule {
+    pub fn parse(text: &str) -> Result<Self> {
+        let refuse = |cause: String| {
+            Error::setup(cause, "Write five fields in UTC, such as \"0 * * * *\", or a macro such as \"@hourly\".")
+        };
+        if text.len() > MAX_LENGTH {
+            return Err(refuse(format!("it is longer than {MAX_LENGTH} characters")));
+        }
+        let schedule = Self::fields(text).map_err(|cause| refuse(format!("{text:?} {cause}")))?;
+        match schedule.next_after(clock::from_unix(0)) {
+            Some(_) => Ok(schedule),
+            None => Err(Error::setup(format!("{text:?} never fires"), "Choose a day that the month has.")),
+        }
+    }
+
+    fn fields(text: &str) -> Result<Self, String> {
+        let text = MACROS.iter().find(|(name, _)| *name == text).map_or(text, |(_, fields)| fields);
+        if text.starts_with("@every") {
+            return Err("has no fixed firing times".into());
+        } else if text.starts_with('@') {
+            return Err("is no macro that a CronJob knows".into());
+        } else if text.contains("TZ") {
+            return Err("names a time zone".into());
+        }
+        let words: Vec<&str> = text.split_ascii_whitespace().collect();
+        if words.len() != FIELDS.len() {
+            return Err(format!("has {} fields", words.len()));
+        }
+        let mut sets = [Set::default(); 5];
+        for ((set, field), word) in sets.iter_mut().zip(&FIELDS).zip(words) {
+            *set = field.parse(word).ok_or_else(|| {
+                format!("has a wrong {}: it takes {} to {}, in rising ranges", field.name, field.min, field.max)
+            })?;
+        }
+        Ok(Self(sets))
+    }
+
+    pub fn next_after(&self, after: Time) -> Option<Time> {
+        let [minutes, hours, ..] = self.0;
+        let days = after.date_naive().iter_days().take(SEARCH_DAYS).filter(|day| self.fires_on(*day));
+        let mut firings = days.flat_map(|day| {
+            let times = (0..24 * 60).filter(move |time| hours.has(time / 60) && minutes.has(time % 60));
+            times.filter_map(move |time| Some(day.and_hms_opt(time / 60, time % 60, 0)?.and_utc()))
+        });
+        firings.find(|firing| *firing > after)
+    }
+
+    fn fires_on(&self, day: NaiveDate) -> bool {
+        let [_, _, dates, months, weekdays] = self.0;
+        let (date, weekday) = (dates.has(day.day()), weekdays.has(day.weekday().num_days_from_sunday()));
+        months.has(day.month()) && if dates.star || weekdays.star { date && weekday } else { date || weekday }
+    }
+
+    /// Two and a half intervals after `success`. An uneven schedule gets two firings and half the next gap.
+    pub fn stale_after(&self, success: Time) -> Option<Time> {
+        let first = self.next_after(success)?;
+        let second = self.next_after(first)?;
+        let third = self.next_after(second)?;
+        let interval: TimeDelta = (second - first).min(third - second);
+        Some((second + (third - second) / 2).max(success + interval * 5 / 2))
+    }
+}
+
+impl Field {
+    fn parse(&self, word: &str) -> Option<Set> {
+        let mut set = Set::default();
+        for term in word.split(',').filter(|term| !term.is_empty()) {
+            let (range, step) = match term.split_once('/') {
+                Some((range, step)) => {
+                    (range, Some(step.parse::<u32>().ok().filter(|step| (1..1_000_000).contains(step))?))
+                }
+                None => (term, None),
+            };
+            let star = matches!(range, "*" | "?");
+            let (low, high) = match range.split_once('-') {
+                _ if star => (self.min, self.max),
+                Some((low, high)) => (self.value(low)?, self.value(high)?),
+                None if step.is_some() => (self.value(range)?, self.max),
+                None => (self.value(range)?, self.value(range)?),
+            };
+            if low > high {
+                return None;
+            }
+            let step = step.unwrap_or(1) as usize;
+            set.bits = (low..=high).step_by(step).fold(set.bits, |bits, value| bits | 1 << value);
+            set.star |= star && step == 1;
+        }
+        (set.bits != 0).then_some(set)
+    }
+
+    fn value(&self, text: &str) -> Option<u64> {
+        let named = (self.min..).zip(self.words).find(|(_, word)| word.eq_ignore_ascii_case(text));
+        named
+            .map(|(value, _)| value)
+            .or_else(|| text.parse().ok())
+            .filter(|value| (self.min..=self.max).contains(value))
+    }
+
+    fn grammar(&self) -> String {
+        let words = if self.words.is_empty() { String::new() } else { format!("|(?i:{})", self.words.join("|")) };
+        let value = format!(r"(\+?0*({}){words})", self.pattern);
+        let term = format!(r"([*?]|{value}(-{value})?)(/\+?0*[1-9][0-9]{{0,5}})?");
+        format!(",*{term}(,+{term})*,*")
+    }
+}
+
+/// The grammar as a CRD rule. The admission policy adds what a pattern cannot say: ranges rise, and it fires.
+pub fn constrain(schema: &mut schemars::Schema) {
+    let macros = MACROS.map(|(name, _)| name).join("|");
+    let fields = FIELDS.each_ref().map(Field::grammar).join(r"\s+");
+    let rule = json!([{
+        "rule": format!(r"self.matches(r'^({macros}|\s*{fields}\s*)$')"),
+        "message": "must be five cron fields in UTC (weekdays are 0 to 6) or a macro such as @hourly, and not @every",
+    }]);
+    schema.insert("maxLength".into(), MAX_LENGTH.into());
+    schema.insert("x-kubernetes-validations".into(), rule);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::clock::at;
+
+    #[test]
+    fn firings_follow_the_controller() {
+        // 2026-01-01 is a Thursday.
+        for (schedule, next) in [
+            ("0/10 * * * *", "2026-01-01T00:10:00Z"),
+            ("0 0 ? * MON-WED", "2026-01-05T00:00:00Z"),
+            ("0 0 15 * sat", "2026-01-03T00:00:00Z"),
+            ("0 0 */10 * sat", "2026-01-03T00:00:00Z"),
+            ("0 0 29 2 *", "2028-02-29T00:00:00Z"),
+            ("@weekly", "2026-01-04T00:00:00Z"),
+        ] {
+            assert_eq!(
+                Schedule::parse(schedule).unwrap().next_after(at("2026-01-01T00:00:00Z")),
+                Some(at(next)),
+                "{schedule}"
+            );
+        }
+    }
+
+    #[test]
+    fn staleness_follows_the_schedule() {
+        for (schedule, success, stale) in [
+            ("@hourly", "2026-01-01T00:00:20Z", "2026-01-01T02:30:20Z"),
+            ("@hourly", "2026-01-01T00:59:00Z", "2026-01-01T03:29:00Z"),
+            // A Friday evening: the weekend is no reason to be stale.
+            ("0 9-17 * * 1-5", "2026-01-02T17:00:20Z", "2026-01-05T10:30:00Z"),
+        ] {
+            assert_eq!(Schedule::parse(schedule).unwrap().stale_after(at(success)), Some(at(stale)), "{schedule}");
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! The flags that say which bucket, and which snapshot in it.
+
+use std::path::PathBuf;
+
+use super::{Global, files};
+use crate::api::{Backup, Endpoint, S3, names, parse_noting_unknown, rules};
+use crate::clock::{self, Time};
+use crate::error::{Error, Result, Within};
+use crate::net::tls::Authorities;
+use crate::recover::{Bucket, Choice};
+use crate::render::input::{self, Object};
+use crate::setup;
+use crate::store::{Location, Profile, Store};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "The bucket")]
+pub struct BucketArgs {
+    /// Take it from a manifest or a whole kustomize build; - is standard input
+    #[arg(short = 'f', long = "filename", value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Name it outright
+    #[arg(long, value_name = "s3://BUCKET/PREFIX", conflicts_with_all = ["files", "backup"])]
+    from: Option<String>,
+    /// Take it and its credentials from this live backup; with -f, pick this one of the file's
+    #[arg(long, value_name = "NAME")]
+    backup: Option<String>,
+    /// That backup's namespace
+    #[arg(short, long, requires = "backup")]
+    namespace: Option<String>,
+    /// The store's address, in place of the manifest's [default with --from: AWS_ENDPOINT_URL, else AWS]
+    #[arg(long, value_name = "URL")]
+    endpoint: Option<String>,
+    /// The region to sign for [default: detected]
+    #[arg(long)]
+    region: Option<String>,
+    /// A profile of ~/.aws, in place of the AWS_* variables
+    #[arg(long, value_name = "NAME")]
+    profile: Option<String>,
+    /// The store's CA in PEM, trusted in place of the public roots [default: AWS_CA_BUNDLE]
+    #[arg(long, value_name = "FILE")]
+    ca_file: Option<PathBuf>,
+    /// One line of history, by the id that `list` shows or in full
+    #[arg(long, value_name = "ID")]
+    pub origin: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct SnapshotArgs {
+    /// A name under the prefix, or a local file [default: the newest]
+    snapshot: Option<String>,
+    /// Take the newest from before this time: RFC 3339, or a date for its start in UTC
+    #[arg(long, value_name = "TIME", value_parser = time, conflicts_with_all = ["snapshot", "version_id"])]
+    before: Option<Time>,
+    /// A version that `list --versions` shows
+    #[arg(long, value_name = "ID", allow_hyphen_values = true)]
+    version_id: Option<String>,
+}
+
+fn time(text: &str) -> Result<Time, &'static str> {
+    clock::parse(text)
+        .or_else(|| clock::parse(&format!("{text}T00:00:00Z")))
+        .ok_or("write 2026-01-02T03:04:05Z, with its zone, or 2026-01-02")
+}
+
+impl SnapshotArgs {
+    pub fn choice(&self, bucket: &BucketArgs) -> Choice {
+        Choice {
+            snapshot: self.snapshot.clone(),
+            version: self.version_id.clone(),
+            line: bucket.origin.clone(),
+            before: self.before,
+        }
+    }
+}
+
+impl BucketArgs {
+    pub async fn require(&self, global: &Global) -> Result<Bucket> {
+        let missing =
+            || Error::setup("no bucket is named", "Pass -f backup.yaml, --from s3://BUCKET/PREFIX or --backup NAME.");
+        self.open(global).await?.ok_or_else(missing)
+    }
+
+    pub async fn open(&self, global: &Global) -> Result<Option<Bucket>> {
+        if let (Some(name), []) = (&self.backup, &self.files[..]) {
+            return self.of_live_backup(name, global).await.map(Some);
+        }
+        let profile = Profile::load(self.profile.clone()).await;
+        let (location, backup) = match &self.from {
+            Some(url) => (at_url(url, &profile)?, None),
+            None if self.files.is_empty() => return Ok(None),
+            None => self.of_manifest().map(|(location, backup)| (location, Some(backup)))?,
+        };
+        let location = self.overridden(Location { region: location.region.or(profile.region()), ..location })?;
+        let ca_file =
+            self.ca_file.clone().or(profile.ca_bundle().map(PathBuf::from)).filter(|_| location.endpoint.https);
+        let store = Store::new(
+            location,
+            profile.credentials(global.patience()).await?,
+            authorities(ca_file)?.as_ref(),
+            global.patience(),
+        )?;
+        Ok(Some(Bucket { store, backup, cluster: None }))
+    }
+
+    async fn of_live_backup(&self, name: &str, global: &Global) -> Result<Bucket> {
+        if self.profile.is_some() {
+            return Err(Error::setup(
+                "a live backup brings its own credentials",
+                "Drop --profile, or name the bucket with -f or --from.",
+            ));
+        }
+        let cluster = global.cluster().await?;
+        let backup = cluster.find_backup(name, self.namespace.as_deref()).await?;
+        let s3 = &backup.spec()?.destination.s3;
+        let secret = setup::credentials_secret(&cluster, s3).await?;
+        let store = setup::store(
+            &secret,
+            self.overridden(Location::of(s3)?)?,
+            authorities(self.ca_file.clone())?,
+            global.patience(),
+        )?;
+        Ok(Bucket { store, backup: Some(backup), cluster: Some(cluster) })
+    }
+
+    /// Reads only the destination: a fault elsewhere in the manifest must not stand in the way of a restore.
+    fn of_manifest(&self) -> Result<(Location, Backup)> {
+        let mut found: Vec<(Object, Backup)> = Vec::new();
+        for file in files::read_manifests(&self.files)? {
+            for object in input::objects(&file.name, &file.bytes)? {
+                if let Some(backup) = object.as_backup()? {
+                    found.push((object, backup));
+                }
+            }
+        }
+        let all = found.iter().map(|(_, backup)| backup.id.to_string()).collect::<Vec<_>>().join(", ");
+        found.retain(|(_, backup)| {
+            self.backup.as_ref().is_none_or(|name| *name == backup.id.name || *name == backup.id.to_string())
+                && self.namespace.as_ref().is_none_or(|namespace| namespace == backup.namespace())
+        });
+        let (object, backup) = match (found.pop(), found.is_empty()) {
+            (Some(only), true) => only,
+            _ if all.is_empty() => {
+                return Err(Error::setup(
+                    format!("the input holds no {}", names::KIND),
+                    "Give its manifest, or use --from.",
+                ));
+            }
+            _ => {
+                return Err(Error::setup(
+                    format!("it is not clear which backup is meant: the input holds {all}"),
+                    "Pick one with --backup NAME.",
+                ));
+            }
+        };
+        let destination = object.value["spec"]["destination"]["s3"].clone();
+        let s3: Result<S3> = parse_noting_unknown("spec.destination.s3", destination, &mut Vec::new());
+        Ok((s3.and_then(|s3| s3.validate().and_then(|()| Location::of(&s3))).within(object.place())?, backup))
+    }
+
+    fn overridden(&self, mut location: Location) -> Result<Location> {
+        if let Some(endpoint) = &self.endpoint {
+            location.endpoint = Endpoint::parse("--endpoint", endpoint)?;
+        }
+        location.region = self.region.clone().or(location.region).filter(|region| !region.is_empty());
+        rules::REGION.check("the region", location.region.as_deref().unwrap_or_default())?;
+        Ok(location)
+    }
+}
+
+fn at_url(url: &str, profile: &Profile) -> Result<Location> {
+    let path = url.strip_prefix("s3://").ok_or_else(|| {
+        Error::setup("--from is not s3://BUCKET/PREFIX", "Give the store's own address with --endpoint.")
+    })?;
+    let (bucket, prefix) =
+        path.split_once('/').map_or((path, ""), |(bucket, prefix)| (bucket, prefix.trim_end_matches('/')));
+    rules::BUCKET.check("the bucket in --from", bucket)?;
+    if !prefix.is_empty() {
+        rules::PREFIX.check("the prefix in --from", prefix)?;
+    }
+    let endpoint =
+        Endpoint::parse("AWS_ENDPOINT_URL", profile.endpoint().as_deref().unwrap_or("https://s3.amazonaws.com"))?;
+    Ok(Location { endpoint, bucket: bucket.to_owned(), prefix: prefix.to_owned(), region: None, addressing: None })
+}
+
+fn authorities(file: Option<PathBuf>) -> Result<Option<Authorities>> {
+    file.map(|path| files::read(&path).and_then(|file| Authorities::from_pem(&file.bytes).within(&file.name)))
+        .transpose()
+}

@@ -1,0 +1,35 @@
+use super::Global;
+use super::keys::KeyArgs;
+use super::output::{self, Output};
+use super::run::BackupArgs;
+use crate::check::{self, Finding, Verdict};
+use crate::error::Result;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  talos-etcd-backup check etcd -n etcd-backup --identity key.txt")]
+pub struct Args {
+    #[command(flatten)]
+    backup: BackupArgs,
+    #[command(flatten)]
+    keys: KeyArgs,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub async fn execute(args: &Args, global: &Global) -> Result<()> {
+    let keys = Some(args.keys.load()?).filter(|keys| !keys.fingerprints().is_empty());
+    let report =
+        check::check(&global.cluster().await?, &args.backup.name, args.backup.namespace.as_deref(), keys.as_ref())
+            .await;
+    args.output.report(&report, || output::table(report.checks.iter().map(row)))?;
+    report.outcome()
+}
+
+fn row(finding: &Finding) -> Vec<String> {
+    let verdict = match finding.verdict {
+        Verdict::Ok => "ok",
+        Verdict::Warn => "WARN",
+        Verdict::Fail => "FAIL",
+    };
+    vec![verdict.to_owned(), finding.check.clone(), finding.detail.clone()]
+}

@@ -1,0 +1,75 @@
+//! The files, folders and standard input that a command is given.
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Read};
+use std::path::{Path, PathBuf};
+
+use crate::error::{Error, Result, Within};
+
+const MAX_INPUT: u64 = 64 << 20;
+
+pub struct Input {
+    pub name: String,
+    pub bytes: Vec<u8>,
+}
+
+fn unreadable(error: io::Error) -> Error {
+    Error::setup(format!("cannot be read: {error}"), "Check the path.")
+}
+
+/// `-` is standard input.
+pub fn read(path: &Path) -> Result<Input> {
+    read_up_to(path, MAX_INPUT)
+}
+
+fn read_up_to(path: &Path, allowed: u64) -> Result<Input> {
+    let (name, source): (String, Box<dyn Read>) = if path == Path::new("-") {
+        if io::stdin().is_terminal() {
+            return Err(Error::setup("standard input is a terminal", "Pipe the input in, or name a file with -f."));
+        }
+        ("stdin".to_owned(), Box::new(io::stdin()))
+    } else {
+        (path.display().to_string(), Box::new(File::open(path).map_err(unreadable).within(path.display())?))
+    };
+    let mut bytes = Vec::new();
+    source.take(allowed + 1).read_to_end(&mut bytes).map_err(unreadable).within(&name)?;
+    if bytes.len() as u64 > allowed {
+        return Err(Error::setup(
+            format!("{name}: the input is past the limit of {} MiB", MAX_INPUT >> 20),
+            "Split it.",
+        ));
+    }
+    Ok(Input { name, bytes })
+}
+
+/// A folder stands for the manifests directly in it, as it does for kubectl.
+pub fn read_manifests(paths: &[PathBuf]) -> Result<Vec<Input>> {
+    let (mut inputs, mut allowed) = (Vec::new(), MAX_INPUT);
+    for path in paths {
+        let files = if path.is_dir() { manifests_in(path).within(path.display())? } else { vec![path.clone()] };
+        for file in files {
+            let input = read_up_to(&file, allowed)?;
+            allowed -= input.bytes.len() as u64;
+            inputs.push(input);
+        }
+    }
+    Ok(inputs)
+}
+
+fn manifests_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let entries =
+        folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>());
+    let mut files = entries.map_err(unreadable)?;
+    files.retain(|file| {
+        file.is_file()
+            && file.extension().is_some_and(|ending| ["yaml", "yml", "json"].iter().any(|known| ending == *known))
+    });
+    if files.iter().any(|file| file.file_stem().is_some_and(|stem| stem == "kustomization")) {
+        return Err(Error::setup(
+            "it is a kustomization, whose patches would be missed",
+            "Pipe in the output of `kubectl kustomize`, with -f -.",
+        ));
+    }
+    files.sort();
+    Ok(files)
+}

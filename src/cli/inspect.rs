@@ -1,0 +1,56 @@
+use serde_json::json;
+
+use super::Global;
+use super::bucket::{BucketArgs, SnapshotArgs};
+use super::keys::KeyArgs;
+use super::output::{self, Output};
+use crate::error::Result;
+use crate::recover::{self, Reader};
+use crate::snapshot::Census;
+use crate::text;
+
+const AFTER_HELP: &str = "\
+The walk needs random access, so the decrypted snapshot is written to an unlinked temporary file in TMPDIR.
+
+Examples:
+  talos-etcd-backup inspect -f backup.yaml --identity key.txt
+  talos-etcd-backup inspect ./etcd.snapshot --output json";
+
+#[derive(clap::Args)]
+#[command(after_help = AFTER_HELP)]
+pub struct Args {
+    #[command(flatten)]
+    snapshot: SnapshotArgs,
+    #[command(flatten)]
+    bucket: BucketArgs,
+    #[command(flatten)]
+    keys: KeyArgs,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub async fn execute(args: &Args, global: &Global) -> Result<()> {
+    let keys = args.keys.load()?;
+    let bucket = args.bucket.open(global).await?;
+    let store = bucket.as_ref().map(|bucket| &bucket.store);
+    let target = recover::choose(store, &args.snapshot.choice(&args.bucket), true).await?;
+    tracing::info!("decrypting to an unlinked temporary file in {}", std::env::temp_dir().display());
+    let (checked, census) = Reader { store, keys: &keys, progress: output::progress }.inspect(&target).await?;
+    let mut report = json!(census);
+    report["name"] = target.to_string().into();
+    report["sha256"] = hex::encode(checked.sha256).into();
+    args.output.report(&report, || as_text(&target.to_string(), &census))
+}
+
+fn as_text(name: &str, census: &Census) -> String {
+    let figures = [
+        ("snapshot", name.to_owned()),
+        ("hash", format!("{:08x}", census.hash)),
+        ("revision", census.revision.to_string()),
+        ("keys", format!("{} live, {} entries in all", census.live_keys, census.total_keys)),
+        ("size", format!("{} ({} bytes)", text::size(census.total_size), census.total_size)),
+    ];
+    let figures = output::table(figures.map(|(label, value)| vec![label.to_owned(), value]));
+    let resources = census.resources.iter().map(|(resource, count)| vec![count.to_string(), resource.clone()]);
+    format!("{figures}\n{}", output::headed_table(&["OBJECTS", "RESOURCE"], resources))
+}

@@ -1,0 +1,75 @@
+use super::Global;
+use super::bucket::BucketArgs;
+use super::output::{self, Output};
+use crate::error::Result;
+use crate::recover::{self, Entry, Line, Listing};
+use crate::{clock, text};
+
+const EXAMPLES: &str = "\
+Examples:
+  talos-etcd-backup list -f backup.yaml
+  kubectl kustomize clusters | talos-etcd-backup list -f - --backup etcd-prod
+  talos-etcd-backup list --from s3://backups/prod --endpoint https://s3.example.com --versions";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// In a versioned bucket, show deleted snapshots too
+    #[arg(long)]
+    versions: bool,
+    #[command(flatten)]
+    bucket: BucketArgs,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub async fn execute(args: &Args, global: &Global) -> Result<()> {
+    let bucket = args.bucket.require(global).await?;
+    let listing = recover::list(&bucket.store, args.versions, args.bucket.origin.as_deref()).await?;
+    if let Some(hint) = &listing.hint {
+        tracing::warn!("{hint}");
+    }
+    args.output.report(&listing, || as_text(&listing, args.versions))
+}
+
+fn as_text(listing: &Listing, versions: bool) -> String {
+    if listing.snapshots.is_empty() {
+        return String::new();
+    }
+    let header = ["NAME", "AGE", "SIZE", "TRIGGER", "ORIGIN", "KEYS", "VERSION", "STATE"];
+    let snapshots =
+        output::headed_table(&header[..if versions { 8 } else { 6 }], listing.snapshots.iter().map(snapshot_row));
+    let origins = output::headed_table(
+        &["ORIGIN", "SNAPSHOTS", "SIZE", "OLDEST", "NEWEST", "IN FULL"],
+        listing.origins.iter().map(origin_row),
+    );
+    format!("{snapshots}\n{origins}")
+}
+
+fn snapshot_row(entry: &Entry) -> Vec<String> {
+    let age = clock::now() - entry.time;
+    let mut row = vec![
+        entry.name.clone(),
+        if age.num_seconds() < 0 { "future".to_owned() } else { text::span(age) },
+        text::size(entry.size),
+        entry.trigger.unwrap_or("-").to_owned(),
+        entry.origin_id.clone(),
+        if entry.recipients.is_empty() { "-".to_owned() } else { entry.recipients.join(",") },
+    ];
+    if let Some(version) = &entry.version_id {
+        row.extend([version.clone(), if entry.deleted { "deleted" } else { "current" }.to_owned()]);
+    }
+    row
+}
+
+fn origin_row(line: &Line) -> Vec<String> {
+    let in_full = line.origin.clone().unwrap_or("-".to_owned());
+    vec![
+        line.id.clone(),
+        line.count.to_string(),
+        text::size(line.size),
+        clock::show(line.oldest),
+        clock::show(line.newest),
+        in_full,
+    ]
+}

@@ -1,0 +1,170 @@
+//! Arguments, output and exit codes.
+
+mod bucket;
+mod check;
+mod files;
+mod inspect;
+mod keys;
+mod list;
+mod logging;
+mod output;
+mod passphrase;
+mod prune;
+mod render;
+mod restore;
+mod run;
+mod sync;
+mod verify;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::api::{crd, names, rules};
+use crate::error::{Error, Result};
+use crate::kubernetes::{self, Cluster};
+use crate::net::Patience;
+use crate::yaml;
+
+const AFTER_HELP: &str = "\
+Exit codes: 0 done; 1 failed, and another try may help; 2 the input or the set-up is wrong.
+
+Examples:
+  talos-etcd-backup render -f backup.yaml --with-input | kubectl apply -f -
+  talos-etcd-backup check etcd -n etcd-backup --identity key.txt
+  talos-etcd-backup restore -f backup.yaml --identity key.txt -o etcd.snapshot";
+
+/// Checked, encrypted etcd backups for Talos Linux, run as a native CronJob.
+#[derive(Parser)]
+#[command(name = names::PROGRAM, version, after_help = AFTER_HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: Global,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Global options")]
+struct Global {
+    /// Where CronJobs and Secrets live [default: the pod's own, else etcd-backup]
+    #[arg(long, global = true, value_name = "NAMESPACE")]
+    runner_namespace: Option<String>,
+    /// How long a peer may say nothing; every other wait is scaled by it
+    #[arg(long, global = true, value_name = "DURATION", default_value = "30s", env = "TALOS_ETCD_BACKUP_STALL_TIMEOUT", value_parser = stall_timeout)]
+    stall_timeout: Duration,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Turn backups into CronJobs, offline; given a ResourceList, act as a kustomize function
+    Render(render::Args),
+    /// Make one attempt at a backup: what the pod runs
+    Run(run::Args),
+    /// Bring the live CronJobs in line with their backups, once
+    Sync(sync::Args),
+    /// Try all that a run and a restore depend on, without taking a snapshot
+    Check(check::Args),
+    /// Show the snapshots in the bucket
+    List(list::Args),
+    /// Download, decrypt and check a snapshot, writing nothing
+    Verify(verify::Args),
+    /// Show a snapshot's revision, hash and objects
+    Inspect(inspect::Args),
+    /// Write a checked, raw snapshot for `talosctl bootstrap --recover-from`
+    Restore(restore::Args),
+    /// Show what retention would delete, and with --yes delete it
+    Prune(prune::Args),
+    /// Print the age passphrase that a Talos secrets bundle gives
+    Passphrase(passphrase::Args),
+    /// Print the CustomResourceDefinition
+    #[command(after_help = "Examples:\n  talos-etcd-backup crd | kubectl apply -f -")]
+    Crd,
+    /// Print completions for a shell
+    #[command(after_help = "Examples:\n  source <(talos-etcd-backup completions bash)")]
+    Completions { shell: clap_complete::Shell },
+}
+
+fn stall_timeout(text: &str) -> Result<Duration, &'static str> {
+    let allowed = Duration::from_millis(100)..=Duration::from_secs(3600);
+    humantime::parse_duration(text)
+        .ok()
+        .filter(|wait| allowed.contains(wait))
+        .ok_or("give a duration from 100ms to 1h, such as 30s")
+}
+
+impl Global {
+    fn patience(&self) -> Patience {
+        Patience(self.stall_timeout)
+    }
+
+    fn runner_namespace(&self) -> Result<String> {
+        let namespace = kubernetes::runner_namespace(self.runner_namespace.clone());
+        rules::NAMESPACE.check("--runner-namespace", &namespace).map(|()| namespace)
+    }
+
+    async fn cluster(&self) -> Result<Cluster> {
+        Cluster::connect(self.runner_namespace()?, self.patience()).await
+    }
+}
+
+pub fn main() -> ExitCode {
+    let Cli { command, global } = Cli::parse();
+    let is_unattended = matches!(command, Command::Run(_) | Command::Sync(_));
+    logging::start(is_unattended);
+    let outcome =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::bug).and_then(|runtime| {
+            let outcome = runtime.block_on(dispatch(command, &global));
+            // A name lookup that hangs must not keep the process alive.
+            runtime.shutdown_background();
+            outcome
+        });
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            tracing::error!("{error}");
+            error.exit_code().into()
+        }
+    }
+}
+
+async fn dispatch(command: Command, global: &Global) -> Result<()> {
+    match command {
+        Command::Render(args) => render::execute(&args, global),
+        Command::Run(args) => run::execute(&args, global).await,
+        Command::Sync(args) => sync::execute(&args, global).await,
+        Command::Check(args) => check::execute(&args, global).await,
+        Command::List(args) => list::execute(&args, global).await,
+        Command::Verify(args) => verify::execute(&args, global).await,
+        Command::Inspect(args) => inspect::execute(&args, global).await,
+        Command::Restore(args) => restore::execute(&args, global).await,
+        Command::Prune(args) => prune::execute(&args, global).await,
+        Command::Passphrase(args) => passphrase::execute(&args),
+        Command::Crd => output::print(yaml::write(&crd::definition())?),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), names::PROGRAM, &mut script);
+            output::print(script)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_command_has_examples_and_each_parses() {
+        Cli::command().debug_assert();
+        for command in Cli::command().get_subcommands() {
+            let help = command.get_after_help().unwrap().to_string();
+            let examples: Vec<&str> = help.split(names::PROGRAM).skip(1).filter(|rest| rest.starts_with(' ')).collect();
+            assert!(!examples.is_empty(), "{command} has no example");
+            for example in examples {
+                let words = example.split(['|', ')', '\n']).next().unwrap().split_whitespace();
+                assert!(Cli::try_parse_from([names::PROGRAM].into_iter().chain(words)).is_ok(), "{example}");
+            }
+        }
+    }
+}

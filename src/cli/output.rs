@@ -1,0 +1,75 @@
+//! Results on stdout, and progress on a terminal.
+
+use std::io::{ErrorKind, Write};
+
+use indicatif::{ProgressFinish, ProgressStyle};
+
+use crate::error::{Error, Result};
+use crate::recover::Progress;
+use crate::text;
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+#[derive(clap::Args)]
+pub struct Output {
+    /// The form of the report
+    #[arg(long, value_name = "FORMAT", value_enum, default_value = "text", help_heading = None)]
+    output: Format,
+}
+
+impl Output {
+    pub fn report(&self, report: &impl serde::Serialize, as_text: impl FnOnce() -> String) -> Result<()> {
+        match self.output {
+            Format::Json => print(serde_json::to_string_pretty(report).map_err(Error::bug)? + "\n"),
+            Format::Text => print(as_text()),
+        }
+    }
+}
+
+/// A reader that has had enough, such as `head`, is no failure.
+pub fn print(text: impl AsRef<[u8]>) -> Result<()> {
+    let mut stdout = std::io::stdout().lock();
+    match stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(Error::transient(format!("cannot write to stdout: {error}"), "Make room for it."))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let rows: Vec<Vec<String>> =
+        rows.into_iter().map(|row| row.iter().map(|cell| text::printable(cell)).collect()).collect();
+    let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
+    let width = |column| {
+        rows.iter()
+            .filter_map(|row: &Vec<String>| row.get(column).map(|cell: &String| cell.chars().count()))
+            .max()
+            .unwrap_or(0)
+    };
+    let widths: Vec<usize> = (0..columns).map(width).collect();
+    let line = |row: &Vec<String>| {
+        let cells: Vec<String> = row
+            .iter()
+            .zip(&widths)
+            .map(|(cell, width)| cell.clone() + &" ".repeat(width - cell.chars().count()))
+            .collect();
+        cells.join("  ").trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}
+
+pub fn headed_table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    table([header.iter().map(ToString::to_string).collect()].into_iter().chain(rows))
+}
+
+/// Draws on stderr, and only where that is a terminal.
+pub fn progress(length: Option<u64>) -> Progress {
+    let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes} {bytes_per_sec} {eta}");
+    let bar = length.map_or_else(Progress::no_length, Progress::new).with_finish(ProgressFinish::AndClear);
+    bar.with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+}

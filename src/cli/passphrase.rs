@@ -1,0 +1,23 @@
+use std::path::PathBuf;
+
+use secrecy::ExposeSecret;
+
+use super::{keys, output};
+use crate::error::Result;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  talos-etcd-backup passphrase --secrets-bundle secrets.yaml")]
+pub struct Args {
+    /// A Talos secrets.yaml, or its folder
+    #[arg(long, value_name = "FILE")]
+    secrets_bundle: PathBuf,
+    /// Also print those for older snapshots, newest first: the retired keys', then Ichor's first format's
+    #[arg(long)]
+    all: bool,
+}
+
+pub fn execute(args: &Args) -> Result<()> {
+    let passphrases = keys::passphrases(&args.secrets_bundle)?;
+    let wanted = passphrases.iter().take(if args.all { usize::MAX } else { 1 });
+    output::print(wanted.map(|passphrase| format!("{}\n", passphrase.expose_secret())).collect::<String>())
+}

@@ -1,0 +1,54 @@
+use serde_json::json;
+
+use super::Global;
+use super::bucket::BucketArgs;
+use super::output::{self, Output};
+use crate::error::Result;
+use crate::recover::{self, Pruned};
+
+const AFTER_HELP: &str = "\
+The current line is thinned by the backup's retention. Any other line that --origin names is removed whole, but for
+pinned snapshots. With no cluster, the current line is the one that holds the newest snapshot.
+
+Examples:
+  talos-etcd-backup prune --backup etcd -n etcd-backup
+  talos-etcd-backup prune -f backup.yaml --origin 1a2b3c4d --yes";
+
+#[derive(clap::Args)]
+#[command(after_help = AFTER_HELP)]
+pub struct Args {
+    /// Delete what the plan shows
+    #[arg(long)]
+    yes: bool,
+    #[command(flatten)]
+    bucket: BucketArgs,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub async fn execute(args: &Args, global: &Global) -> Result<()> {
+    let bucket = args.bucket.require(global).await?;
+    let (plan, outcome) = recover::prune(&bucket, args.bucket.origin.as_deref(), args.yes).await?;
+    args.output.report(&json!({"snapshots": plan}), || {
+        let count = |pick: fn(&&Pruned) -> bool| plan.iter().filter(pick).count();
+        let (doomed, deleted) = (count(|snapshot| !snapshot.keep), count(|snapshot| snapshot.deleted));
+        let summary = if args.yes {
+            format!("Deleted {deleted} of {}.", plan.len())
+        } else {
+            format!("--yes would delete {doomed} of {}.", plan.len())
+        };
+        format!("{}\n{summary}\n", output::headed_table(&["ACTION", "NAME", "ORIGIN", "WHY"], plan.iter().map(row)))
+    })?;
+    outcome
+}
+
+fn row(snapshot: &Pruned) -> Vec<String> {
+    let action = match snapshot {
+        Pruned { keep: true, .. } => "keep",
+        Pruned { deleted: true, .. } => "deleted",
+        _ => "delete",
+    };
+    let reasons: Vec<String> =
+        snapshot.reasons.iter().filter_map(|reason| json!(reason).as_str().map(str::to_owned)).collect();
+    vec![action.to_owned(), snapshot.name.clone(), snapshot.origin_id.clone(), reasons.join(", ")]
+}

@@ -1,0 +1,68 @@
+use std::path::PathBuf;
+
+use super::{Global, files, output};
+use crate::api::names;
+use crate::error::{Error, Result};
+use crate::render::{self, Patch, Settings, function, input};
+use crate::yaml;
+
+const EXAMPLES: &str = "\
+Examples:
+  talos-etcd-backup render -f backup.yaml --image registry.example.com/talos-etcd-backup:0.1.0
+  kustomize build . | talos-etcd-backup render --with-input --patch pod.yaml | kubectl apply -f -";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A manifest, or a folder of them; - is standard input
+    #[arg(short = 'f', long = "filename", value_name = "FILE", default_value = "-")]
+    files: Vec<PathBuf>,
+    /// Print the input too, so that one stream can be applied
+    #[arg(long)]
+    with_input: bool,
+    #[command(flatten)]
+    pod: PodArgs,
+}
+
+#[derive(clap::Args)]
+pub struct PodArgs {
+    /// The image that the CronJobs run [default: localhost/talos-etcd-backup:dev; for sync in a pod, its own]
+    #[arg(long)]
+    image: Option<String>,
+    /// A strategic merge patch for every CronJob: pull secrets, resources, placement, proxy variables
+    #[arg(long = "patch", value_name = "FILE")]
+    patches: Vec<PathBuf>,
+}
+
+impl PodArgs {
+    pub fn settings(&self, global: &Global) -> Result<Settings> {
+        let mut patches = Vec::new();
+        for path in &self.patches {
+            let file = files::read(path)?;
+            patches.extend(Patch::read_all(&file.name, &file.bytes)?);
+        }
+        Ok(Settings { runner_namespace: global.runner_namespace()?, image: self.image.clone(), patches })
+    }
+}
+
+pub fn execute(args: &Args, global: &Global) -> Result<()> {
+    let settings = args.pod.settings(global)?;
+    let files = files::read_manifests(&args.files)?;
+    let mut objects = Vec::new();
+    for file in &files {
+        objects.extend(input::objects(&file.name, &file.bytes)?);
+    }
+    let rendered = match (objects.iter().any(|object| function::is_request(&object.value)), &files[..], objects.len()) {
+        (false, ..) => render::render(objects, &settings, args.with_input)?,
+        (true, [file], 1) => function::respond(&file.bytes, settings)?,
+        (true, ..) => return Err(Error::setup("a ResourceList comes with other input", "Give it alone.")),
+    };
+    if rendered.backups == 0 {
+        tracing::warn!(
+            "the input holds no {}, so no CronJob was rendered. As a kustomize function, list this under transformers.",
+            names::KIND
+        );
+    }
+    let documents = rendered.objects.iter().map(yaml::write).collect::<Result<Vec<_>>>()?;
+    output::print(documents.join("---\n"))
+}

@@ -1,0 +1,71 @@
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use super::Global;
+use super::bucket::{BucketArgs, SnapshotArgs};
+use super::keys::KeyArgs;
+use super::output::{self, Output};
+use crate::error::Result;
+use crate::recover::{self, Reader};
+use crate::text;
+
+const EXAMPLES: &str = "\
+Examples:
+  talos-etcd-backup restore -f backup.yaml --identity key.txt -o etcd.snapshot
+  talos-etcd-backup restore --from s3://backups/prod --before 2026-01-02T03:00:00Z --identity key.txt -o etcd.snapshot
+  talos-etcd-backup restore ./prod-2026-01-02T03:04:05Z.snap.age --identity key.txt -o etcd.snapshot";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    snapshot: SnapshotArgs,
+    /// Where to write the raw snapshot, with mode 0600
+    #[arg(short = 'o', long = "out", value_name = "FILE")]
+    out: PathBuf,
+    /// Replace that file if it exists
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    bucket: BucketArgs,
+    #[command(flatten)]
+    keys: KeyArgs,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub async fn execute(args: &Args, global: &Global) -> Result<()> {
+    let keys = args.keys.load()?;
+    let bucket = args.bucket.open(global).await?;
+    let store = bucket.as_ref().map(|bucket| &bucket.store);
+    let target = recover::choose(store, &args.snapshot.choice(&args.bucket), false).await?;
+    let checked =
+        recover::restore(&Reader { store, keys: &keys, progress: output::progress }, &target, &args.out, args.force)
+            .await?;
+
+    let file = args.out.display().to_string();
+    let steps = steps(&file);
+    let commands = steps.each_ref().map(|(_, command)| command);
+    let report = json!({"name": target.to_string(), "file": file, "length": checked.length, "sha256": hex::encode(checked.sha256), "steps": commands});
+    args.output.report(&report, || {
+        let wrote = text::printable(&format!("Wrote {file} ({}) from {target}. It is whole and checked.", text::size(checked.length)));
+        let steps: String = (1..).zip(&steps).map(|(number, (what, command))| format!("\n{number}. {what}\n     {command}")).collect();
+        format!(
+            "{wrote}\n\nIf etcd can regain quorum, prefer that. Otherwise, with an os:admin talosconfig, and machine configs\n\
+             made from the cluster's original secrets:\n{steps}\n\n\
+             Then restart the workers and controllers, and delete this file: it holds the whole cluster.\n"
+        )
+    })
+}
+
+fn steps(file: &str) -> [(&'static str, String); 3] {
+    [
+        (
+            "Erase etcd on each control plane that is not new (from Talos 1.14, add ETCD if that is a volume of its own):",
+            "talosctl -n <IP> reset --graceful=false --reboot --system-labels-to-wipe=EPHEMERAL".to_owned(),
+        ),
+        ("Wait until each one shows Preparing:", "talosctl -n <IP> service etcd".to_owned()),
+        ("On one of them only:", format!("talosctl -n <IP> bootstrap --recover-from={}", text::shell_word(file))),
+    ]
+}

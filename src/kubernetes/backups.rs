@@ -1,0 +1,132 @@
+//! Reading backups, and writing their status.
+
+use http::Method;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::Cluster;
+use super::request::{ApiError, Collection, optional};
+use crate::api::{Backup, Status, names, rules};
+use crate::error::{Error, Fault, Result};
+
+const MOST_CONFLICTS: u32 = 20;
+
+/// What a status update came to.
+pub struct StatusChange {
+    pub before: Status,
+    pub backup: Backup,
+}
+
+fn backups(namespace: Option<&str>) -> Collection {
+    Collection::new(names::API_VERSION, names::PLURAL, namespace)
+}
+
+impl Cluster {
+    /// With no namespace given, looks in the context's and then in the runner's.
+    pub async fn find_backup(&self, name: &str, namespace: Option<&str>) -> Result<Backup> {
+        let mut namespaces =
+            namespace.map_or(vec![self.context_namespace.as_str(), &self.runner_namespace], |given| vec![given]);
+        namespaces.dedup();
+        for namespace in &namespaces {
+            rules::NAMESPACE.check("the namespace", namespace)?;
+            if let Some(found) = optional(self.get(&backups(Some(namespace)), name).await)? {
+                return Backup::read(found);
+            }
+        }
+        Err(Error::setup(
+            format!("there is no {} {name} in the namespace {}", names::KIND, namespaces.join(" or ")),
+            "Apply it, name its namespace with -n, or delete the CronJob that is left of it.",
+        ))
+    }
+
+    /// The backup as it is now. `None` once it is deleted, even if another has taken its name.
+    pub async fn reread(&self, backup: &Backup) -> Result<Option<Backup>> {
+        let found = optional(self.get(&backups(Some(backup.namespace())), &backup.id.name).await)?;
+        Ok(found.map(Backup::read).transpose()?.filter(|now| now.uid() == backup.uid()))
+    }
+
+    /// Asked before each batch of deletes, so that an edit stops a prune by the old rule.
+    pub async fn confirm_unchanged(&self, backup: &Backup) -> Result<()> {
+        match self.reread(backup).await? {
+            Some(now) if now.metadata.generation == backup.metadata.generation && !now.is_being_deleted() => Ok(()),
+            _ => Err(Error::transient(
+                "pruning stopped, because the backup was changed",
+                "The next prune uses the new rule.",
+            )),
+        }
+    }
+
+    /// Without `status.snapshots`, which would be most of the memory.
+    pub async fn all_backups(&self) -> Result<Vec<Backup>> {
+        let digest = |mut object: Value| {
+            object.pointer_mut("/status/snapshots").map(Value::take);
+            object.pointer_mut("/metadata/managedFields").map(Value::take);
+            Some(Backup::read(object))
+        };
+        self.list(&backups(None), &[], digest).await?.into_iter().collect()
+    }
+
+    /// Applies `change` to the newest status, and waits out an API server that is away. `None`: the backup is gone.
+    ///
+    /// A merge patch, because server-side apply refuses our added fields under Ichor's CRD.
+    pub async fn update_status(
+        &self,
+        known: &Backup,
+        change: impl Fn(&Backup, &mut Status),
+    ) -> Result<Option<StatusChange>> {
+        let path = format!("{}/status", backups(Some(known.namespace())).item(&known.id.name)?);
+        let give_up = Instant::now() + self.patience.times(4);
+        let (mut backup, mut conflicts) = (known.clone(), 0);
+        loop {
+            let mut wanted = backup.status.clone();
+            change(&backup, &mut wanted);
+            let Some(fields) = difference(&backup.status, &wanted) else {
+                return Ok(Some(StatusChange { before: wanted, backup }));
+            };
+            let patch = json!({"metadata": {"resourceVersion": backup.metadata.resource_version}, "status": fields});
+            let may_have_landed = match self.send_once(Method::PATCH, &path, Some(&patch)).await {
+                Ok(patched) => return Ok(Some(StatusChange { before: backup.status, backup: Backup::read(patched)? })),
+                Err(ApiError::Conflict(_) | ApiError::NotFound(_)) if conflicts < MOST_CONFLICTS => {
+                    conflicts += 1;
+                    false
+                }
+                Err(ApiError::Other(error)) if error.fault == Fault::Transient && Instant::now() < give_up => {
+                    self.patience.back_off(1).await;
+                    true
+                }
+                Err(error) => return Err(error.into()),
+            };
+            let Some(fresh) = self.reread_until(known, give_up).await? else { return Ok(None) };
+            let before = std::mem::replace(&mut backup, fresh).status;
+            // The answer alone may have been lost, and a failure must not be counted twice.
+            if may_have_landed && backup.status != before && backup.status.conditions == wanted.conditions {
+                return Ok(Some(StatusChange { before, backup }));
+            }
+        }
+    }
+
+    async fn reread_until(&self, backup: &Backup, give_up: Instant) -> Result<Option<Backup>> {
+        loop {
+            match self.reread(backup).await {
+                Err(error) if error.fault == Fault::Transient && Instant::now() < give_up => {
+                    self.patience.back_off(3).await
+                }
+                answer => return answer,
+            }
+        }
+    }
+
+    /// As `reread`, but it waits out an API server that is away.
+    pub async fn reread_patiently(&self, backup: &Backup) -> Result<Option<Backup>> {
+        self.reread_until(backup, Instant::now() + self.patience.times(4)).await
+    }
+}
+
+/// The top-level fields that changed, as a merge patch.
+fn difference(old: &Status, new: &Status) -> Option<Value> {
+    let (old, new) = (json!(old), json!(new));
+    let fields = old.as_object()?.keys().chain(new.as_object()?.keys());
+    let changed: serde_json::Map<_, _> =
+        fields.filter(|field| old[field] != new[field]).map(|field| (field.clone(), new[field].clone())).collect();
+    (!changed.is_empty()).then(|| changed.into())
+}

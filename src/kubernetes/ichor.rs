@@ -1,0 +1,53 @@
+//! Other projects' resources that say where a cluster is: Ichor's, and Talos's own ServiceAccount.
+
+use serde_json::Value;
+
+use super::Cluster;
+use super::request::{Collection, optional};
+use crate::api::{names, rules};
+use crate::error::{Error, Result};
+
+pub struct Machine {
+    pub name: String,
+    pub endpoint: String,
+}
+
+impl Cluster {
+    /// The Secret with the bundle of the TalosCluster `name`. `None` where there is no such cluster, or no Ichor.
+    pub async fn bundle_secret_of(&self, namespace: &str, name: &str) -> Result<Option<String>> {
+        if rules::NAME.check("name", name).is_err() {
+            return Ok(None);
+        }
+        let clusters = Collection::new(names::API_VERSION, "talosclusters", Some(namespace));
+        let Some(cluster) = optional(self.get::<Value>(&clusters, name).await)? else { return Ok(None) };
+        let secret = cluster["spec"]["secretsRef"]["name"].as_str().filter(|secret| !secret.is_empty());
+        let missing =
+            || Error::setup(format!("TalosCluster {namespace}/{name} has no spec.secretsRef.name"), "Set it.");
+        Ok(Some(secret.ok_or_else(missing)?.to_owned()))
+    }
+
+    pub async fn control_planes_of(&self, namespace: &str, cluster: &str) -> Result<Vec<Machine>> {
+        let machines = Collection::new(names::API_VERSION, "talosmachines", Some(namespace));
+        Ok(self.list(&machines, &[], |machine: Value| control_plane(&machine, cluster)).await?)
+    }
+
+    /// `None` where there is no such talos.dev ServiceAccount; else why Talos refuses it, which is empty if it does not.
+    pub async fn talos_account_failure(&self, name: &str) -> Result<Option<String>> {
+        let accounts = Collection::new("talos.dev/v1alpha1", "serviceaccounts", Some(&self.runner_namespace));
+        let account = optional(self.get::<Value>(&accounts, name).await)?;
+        Ok(account.map(|account| account["status"]["failureReason"].as_str().unwrap_or_default().to_owned()))
+    }
+}
+
+fn control_plane(machine: &Value, cluster: &str) -> Option<Machine> {
+    let (metadata, spec, status) = (&machine["metadata"], &machine["spec"], &machine["status"]);
+    let is_wanted = spec["clusterRef"]["name"] == cluster
+        && spec["role"] == "controlplane"
+        && spec["approvalState"] == "approved"
+        && metadata["deletionTimestamp"].is_null();
+    let observed = status["observedEndpoint"]
+        .as_str()
+        .filter(|seen| !seen.is_empty() && status["observedEndpointFor"] == spec["endpoint"]);
+    let endpoint = observed.or(spec["endpoint"].as_str()).filter(|_| is_wanted)?;
+    Some(Machine { name: metadata["name"].as_str()?.to_owned(), endpoint: endpoint.to_owned() })
+}

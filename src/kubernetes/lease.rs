@@ -1,0 +1,170 @@
+//! A Lease that is renewed in the background and carries a note from one holder to the next.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::{SecondsFormat, Utc};
+use http::Method;
+use k8s_openapi::api::coordination::v1 as coordination;
+use serde_json::json;
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use super::Cluster;
+use super::request::{ApiError, optional};
+use crate::api::names;
+use crate::error::{Error, Result};
+
+const NOTE: &str = "ichor.maesh.dev/journal";
+const DURATION: Duration = Duration::from_secs(15);
+const RENEWAL: Duration = Duration::from_secs(3);
+const POLL: Duration = Duration::from_millis(500);
+
+pub struct Lease {
+    shared: Arc<Mutex<Shared>>,
+    renewal: tokio::task::AbortHandle,
+    /// The note that the holder before left.
+    pub inherited: String,
+}
+
+struct Shared {
+    cluster: Cluster,
+    name: String,
+    holder: String,
+    note: String,
+    resource_version: Option<String>,
+    is_lost: bool,
+}
+
+fn holder_of(lease: &coordination::Lease) -> Option<&str> {
+    lease.spec.as_ref()?.holder_identity.as_deref().filter(|holder| !holder.is_empty())
+}
+
+fn is_overdue(lease: &coordination::Lease) -> bool {
+    let renewed = lease.spec.as_ref().and_then(|spec| spec.renew_time.as_ref());
+    renewed.is_none_or(|renewed| Utc::now().timestamp() - renewed.0.as_second() > DURATION.as_secs() as i64)
+}
+
+impl Lease {
+    /// Waits for as long as a live holder keeps it.
+    pub async fn acquire(cluster: &Cluster, name: String) -> Result<Self> {
+        let process = super::pod_name().unwrap_or_else(|| format!("process-{}", std::process::id()));
+        let holder = format!("{process}_{:08x}", fastrand::u32(..));
+        let mut shared = Shared {
+            cluster: cluster.clone(),
+            name,
+            holder,
+            note: String::new(),
+            resource_version: None,
+            is_lost: false,
+        };
+        let (mut had_to_wait, mut last_change) = (false, Instant::now());
+        loop {
+            let lease = shared.read().await?.unwrap_or_default();
+            if lease.metadata.resource_version != shared.resource_version {
+                last_change = Instant::now();
+            }
+            shared.resource_version = lease.metadata.resource_version.clone();
+            shared.note = names::lookup(&lease.metadata.annotations, NOTE).unwrap_or_default().to_owned();
+            // Watching it stand still covers a holder whose clock ran ahead.
+            let is_live =
+                |holder: &&str| *holder != shared.holder && !is_overdue(&lease) && last_change.elapsed() <= DURATION;
+            if let Some(holder) = holder_of(&lease).filter(is_live) {
+                if !std::mem::replace(&mut had_to_wait, true) {
+                    tracing::info!("waiting for {holder}, which writes to the same destination");
+                }
+                tokio::time::sleep(POLL).await;
+                continue;
+            }
+            match shared.write(true).await {
+                Ok(()) => break,
+                Err(ApiError::Conflict(_)) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        let inherited = shared.note.clone();
+        let shared = Arc::new(Mutex::new(shared));
+        let renewal = tokio::spawn(keep_renewing(shared.clone())).abort_handle();
+        Ok(Self { shared, renewal, inherited })
+    }
+
+    /// If the API server is away, the note goes out with a later renewal.
+    pub async fn set_note(&self, note: String) {
+        let mut shared = self.shared.lock().await;
+        shared.note = note;
+        if let Err(error) = shared.renew(true).await {
+            tracing::warn!("the Lease was not updated: {}", error.cause);
+        }
+    }
+
+    /// Proves, by a write, that this process holds it at this moment.
+    pub async fn confirm(&self) -> Result<()> {
+        self.shared.lock().await.renew(true).await
+    }
+
+    pub async fn release(self, note: String) -> Result<()> {
+        let mut shared = self.shared.lock().await;
+        self.renewal.abort();
+        shared.note = note;
+        shared.renew(false).await
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.renewal.abort();
+    }
+}
+
+async fn keep_renewing(shared: Arc<Mutex<Shared>>) {
+    loop {
+        tokio::time::sleep(RENEWAL).await;
+        // Whoever depends on the Lease confirms it, and hears of the failure then.
+        let _ = shared.lock().await.renew(true).await;
+    }
+}
+
+impl Shared {
+    async fn read(&self) -> Result<Option<coordination::Lease>> {
+        optional(self.cluster.get(&self.cluster.ours::<coordination::Lease>(), &self.name).await)
+    }
+
+    async fn renew(&mut self, hold: bool) -> Result<()> {
+        while !self.is_lost {
+            match self.write(hold).await {
+                // It may be our own earlier write, whose answer was lost.
+                Err(ApiError::Conflict(_) | ApiError::NotFound(_)) => {
+                    let lease = self.read().await?.filter(|lease| holder_of(lease) == Some(&self.holder));
+                    self.is_lost = lease.is_none();
+                    self.resource_version = lease.and_then(|lease| lease.metadata.resource_version);
+                }
+                written => return Ok(written?),
+            }
+        }
+        Err(Error::transient(format!("this run lost the Lease {} to another", self.name), "That run does the pruning."))
+    }
+
+    async fn write(&mut self, hold: bool) -> Result<(), ApiError> {
+        let lease = json!({
+            "metadata": {
+                "name": self.name,
+                "resourceVersion": self.resource_version,
+                "labels": {names::APP_LABEL: names::PROGRAM},
+                "annotations": {NOTE: self.note},
+            },
+            "spec": {
+                "holderIdentity": hold.then_some(&self.holder),
+                "leaseDurationSeconds": DURATION.as_secs(),
+                "renewTime": Utc::now().to_rfc3339_opts(SecondsFormat::Micros, true),
+            },
+        });
+        let leases = self.cluster.ours::<coordination::Lease>();
+        let (method, path) = match self.resource_version {
+            Some(_) => (Method::PATCH, leases.item(&self.name)?),
+            None => (Method::POST, leases.path().to_owned()),
+        };
+        let written: coordination::Lease = self.cluster.send_once(method, &path, Some(&lease)).await?;
+        self.resource_version = written.metadata.resource_version;
+        Ok(())
+    }
+}

@@ -1,0 +1,62 @@
+//! The Kubernetes API: each file is one kind of object that this program reads or writes.
+
+mod access;
+mod backups;
+mod events;
+mod ichor;
+mod lease;
+mod request;
+mod secrets;
+mod workloads;
+
+pub use access::Permission;
+pub use backups::StatusChange;
+pub use events::Event;
+pub use lease::Lease;
+pub use secrets::Secret;
+
+use crate::api::names;
+use crate::error::{Error, Result, chain};
+use crate::net::{self, Patience};
+
+const POD_NAMESPACE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
+
+/// The namespace of the pod that this process runs in.
+pub fn pod_namespace() -> Option<String> {
+    std::fs::read_to_string(POD_NAMESPACE).ok().map(|namespace| namespace.trim().to_owned())
+}
+
+pub fn pod_name() -> Option<String> {
+    std::env::var("POD_NAME").ok().filter(|name| !name.is_empty())
+}
+
+pub fn runner_namespace(chosen: Option<String>) -> String {
+    chosen.or_else(pod_namespace).unwrap_or_else(|| names::DEFAULT_RUNNER_NAMESPACE.to_owned())
+}
+
+#[derive(Clone)]
+pub struct Cluster {
+    client: kube::Client,
+    /// Where CronJobs, Secrets and Leases live.
+    pub runner_namespace: String,
+    /// The kubeconfig context's namespace, or the pod's.
+    context_namespace: String,
+    pub patience: Patience,
+}
+
+impl Cluster {
+    pub async fn connect(runner_namespace: String, patience: Patience) -> Result<Self> {
+        let remedy = "Set KUBECONFIG to a working kubeconfig, or run in a pod with a ServiceAccount token.";
+        // The loader's error may quote the kubeconfig.
+        let mut config =
+            kube::Config::infer().await.map_err(|_| Error::setup("there is no usable kubeconfig", remedy))?;
+        config.default_retry = false;
+        if config.cluster_url.host().is_some_and(net::is_loopback) {
+            config.proxy_url = None;
+        }
+        let context_namespace = config.default_namespace.clone();
+        let client = kube::Client::try_from(config)
+            .map_err(|error| Error::setup(format!("the kubeconfig is unusable: {}", chain(&error)), remedy))?;
+        Ok(Self { client, runner_namespace, context_namespace, patience })
+    }
+}

@@ -1,0 +1,69 @@
+//! Secrets, which are read from the runner namespace and from no other.
+
+use k8s_openapi::api::core::v1 as core;
+
+use super::Cluster;
+use super::request::optional;
+use crate::error::{Error, Result, Within};
+use crate::text;
+
+pub struct Secret {
+    inner: core::Secret,
+    place: String,
+}
+
+impl Cluster {
+    pub async fn secret(&self, name: &str) -> Result<Secret> {
+        let place = format!("Secret {}/{name}", self.runner_namespace);
+        let Some(inner) = optional(self.get(&self.ours::<core::Secret>(), name).await).within(&place)? else {
+            let remedy =
+                format!("Create it in {}: Secrets are read from the runner namespace only.", self.runner_namespace);
+            return Err(Error::setup(format!("{place} does not exist"), remedy));
+        };
+        Ok(Secret { inner, place })
+    }
+}
+
+impl std::fmt::Display for Secret {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.place)
+    }
+}
+
+impl Secret {
+    /// The first of `keys` that holds something.
+    pub fn bytes(&self, keys: &[&str]) -> Option<&[u8]> {
+        let data = self.inner.data.as_ref()?;
+        keys.iter()
+            .filter_map(|key| data.get(*key))
+            .map(|value| value.0.as_slice())
+            .find(|value| !value.trim_ascii().is_empty())
+    }
+
+    pub fn required_bytes(&self, keys: &[&str]) -> Result<&[u8]> {
+        self.bytes(keys).ok_or_else(|| self.lacks(keys))
+    }
+
+    /// One line, without the line end that `echo` and editors add.
+    pub fn line(&self, keys: &[&str]) -> Result<Option<String>> {
+        let Some(bytes) = self.bytes(keys) else { return Ok(None) };
+        let line =
+            text::decode(bytes).ok().map(|text| text.trim().to_owned()).filter(|line| !line.contains(char::is_control));
+        let broken =
+            || Error::setup(format!("{self}: {} is not one line of text", keys[0]), "Put the value alone in it.");
+        line.map(Some).ok_or_else(broken)
+    }
+
+    pub fn required_line(&self, keys: &[&str]) -> Result<String> {
+        self.line(keys)?.ok_or_else(|| self.lacks(keys))
+    }
+
+    /// Talos owns the Secret that it fills for a talos.dev ServiceAccount.
+    pub fn is_written_by_talos(&self) -> bool {
+        self.inner.metadata.owner_references.iter().flatten().any(|owner| owner.api_version.starts_with("talos.dev/"))
+    }
+
+    fn lacks(&self, keys: &[&str]) -> Error {
+        Error::setup(format!("{self} has no key {}", keys.join(" or ")), "Add it.")
+    }
+}

@@ -1,0 +1,85 @@
+//! CronJobs, Jobs and pods in the runner namespace.
+
+use http::Method;
+use k8s_openapi::api::batch::v1::{CronJob, Job};
+use k8s_openapi::api::core::v1::{Namespace, Pod};
+use kube::core::ObjectMeta;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+use super::Cluster;
+use super::request::{ApiError, Collection, optional};
+use crate::api::names;
+use crate::error::Result;
+
+impl Cluster {
+    /// Differs between a cluster and one rebuilt from the same manifests.
+    pub async fn uid(&self) -> Result<String> {
+        let namespace: Namespace = self.get(&Collection::of::<Namespace>(None), "kube-system").await?;
+        Ok(namespace.metadata.uid.unwrap_or_default())
+    }
+
+    pub async fn own_pod(&self) -> Result<Option<Pod>> {
+        let Some(name) = super::pod_name() else { return Ok(None) };
+        Ok(Some(self.get(&self.ours::<Pod>(), &name).await?))
+    }
+
+    pub async fn job(&self, name: &str) -> Result<Option<Job>> {
+        optional(self.get(&self.ours::<Job>(), name).await)
+    }
+
+    pub async fn cronjob(&self, name: &str) -> Result<Option<CronJob>> {
+        optional(self.get(&self.ours::<CronJob>(), name).await)
+    }
+
+    /// Not by label: an overlay may have changed those.
+    pub async fn cronjobs<D>(&self, digest: impl FnMut(CronJob) -> Option<D>) -> Result<Vec<D>> {
+        Ok(self.list(&self.ours::<CronJob>(), &[], digest).await?)
+    }
+
+    pub async fn jobs<D>(&self, digest: impl FnMut(Job) -> Option<D>) -> Result<Vec<D>> {
+        Ok(self.list(&self.ours::<Job>(), &[("fieldSelector", "status.successful=0")], digest).await?)
+    }
+
+    pub async fn unsuccessful_pods<D>(&self, digest: impl FnMut(Pod) -> Option<D>) -> Result<Vec<D>> {
+        Ok(self.list(&self.ours::<Pod>(), &[("fieldSelector", "status.phase!=Succeeded")], digest).await?)
+    }
+
+    pub async fn is_sync_running(&self) -> Result<bool> {
+        let active = |cronjob: CronJob| (cronjob.spec?.suspend != Some(true)).then_some(());
+        Ok(!self
+            .list(&self.ours::<CronJob>(), &[("labelSelector", &names::selector("sync"))], active)
+            .await?
+            .is_empty())
+    }
+
+    pub async fn create_cronjob(&self, cronjob: &Value) -> Result<CronJob, ApiError> {
+        self.send(Method::POST, self.ours::<CronJob>().path(), Some(cronjob)).await
+    }
+
+    pub async fn replace_cronjob(&self, name: &str, cronjob: &Value) -> Result<CronJob, ApiError> {
+        self.send(Method::PUT, &self.ours::<CronJob>().item(name)?, Some(cronjob)).await
+    }
+
+    pub async fn annotate_cronjob(&self, seen: &ObjectMeta, key: &str, value: &str) -> Result<()> {
+        let path = self.ours::<CronJob>().item(seen.name.as_deref().unwrap_or_default())?;
+        let patch = json!({"metadata": {"annotations": {key: value}}});
+        Ok(self.send::<IgnoredAny>(Method::PATCH, &path, Some(&patch)).await.map(drop)?)
+    }
+
+    /// Only if it is still as it was seen.
+    pub async fn delete_cronjob(&self, name: &str, resource_version: &str) -> Result<()> {
+        let options =
+            json!({"propagationPolicy": "Background", "preconditions": {"resourceVersion": resource_version}});
+        optional(self.send::<IgnoredAny>(Method::DELETE, &self.ours::<CronJob>().item(name)?, Some(&options)).await)
+            .map(drop)
+    }
+
+    /// One that exists already counts as created.
+    pub async fn create_job(&self, job: &Value) -> Result<()> {
+        match self.send::<IgnoredAny>(Method::POST, self.ours::<Job>().path(), Some(job)).await {
+            Ok(_) | Err(ApiError::Conflict(_)) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+}

@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    talos_etcd_backup::main()
+}

@@ -1,0 +1,37 @@
+//! What every outside connection shares: deadlines, trust and proxies.
+
+pub mod http;
+pub mod tls;
+
+use std::time::Duration;
+
+/// How long a peer may say nothing. Every other wait is a multiple of it, so one flag moves them all.
+#[derive(Debug, Clone, Copy)]
+pub struct Patience(pub Duration);
+
+impl Patience {
+    /// For a connection, or a call that a healthy peer answers at once.
+    pub fn brief(self) -> Duration {
+        self.0 / 3
+    }
+
+    pub fn times(self, factor: u32) -> Duration {
+        self.0.saturating_mul(factor)
+    }
+
+    /// The pause before try number `tries + 1`. It doubles, with jitter.
+    pub async fn back_off(self, tries: u32) {
+        let pause = (self.0 / 100).saturating_mul(1 << tries.min(4));
+        tokio::time::sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+    }
+}
+
+/// As in Go, and so in kubectl and talosctl, a proxy variable never applies to this machine.
+pub fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
+    host == "localhost" || address.is_ok_and(|address| address.is_loopback())
+}
+
+pub fn no_answer(wait: Duration) -> String {
+    format!("no answer for {}", humantime::format_duration(Duration::from_millis(wait.as_millis() as u64)))
+}

@@ -1,0 +1,67 @@
+//! Certificates in PEM, and what a failed handshake means.
+
+use rustls::RootCertStore;
+use rustls::pki_types::CertificateDer;
+
+use crate::error::{Error, Result};
+use crate::text;
+
+pub const CLOCK_REMEDY: &str = "Check the clock here and on the server.";
+
+/// Certificates that are known to be usable as roots. The AWS SDK panics on any other.
+#[derive(Debug, Clone)]
+pub struct Authorities(Vec<CertificateDer<'static>>);
+
+impl Authorities {
+    pub fn from_pem(pem: &[u8]) -> Result<Self> {
+        let certificates = certificates(pem)?;
+        let (_, unusable) = RootCertStore::empty().add_parsable_certificates(certificates.clone());
+        if unusable > 0 {
+            return Err(Error::setup("a certificate in it is damaged", "Export the CA's certificate again, as PEM."));
+        }
+        Ok(Self(certificates))
+    }
+
+    pub fn of_the_system() -> Self {
+        Self(rustls_native_certs::load_native_certs().certs)
+    }
+
+    pub fn roots(&self) -> RootCertStore {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(self.0.clone());
+        roots
+    }
+
+    pub fn to_pem(&self) -> String {
+        pem::encode_many(&self.0.iter().map(|der| pem::Pem::new("CERTIFICATE", der.to_vec())).collect::<Vec<_>>())
+    }
+}
+
+pub fn pem_blocks(pem: &[u8]) -> Result<Vec<pem::Pem>> {
+    pem::parse_many(text::decode(pem).unwrap_or_default())
+        .map_err(|_| Error::setup("it is not valid PEM", "Copy it again, whole."))
+}
+
+pub fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>> {
+    let blocks = pem_blocks(pem)?.into_iter().filter(|block| block.tag() == "CERTIFICATE");
+    let certificates: Vec<_> = blocks.map(|block| block.into_contents().into()).collect();
+    if certificates.is_empty() {
+        return Err(Error::setup(
+            "it holds no PEM certificate",
+            "Give text that starts with -----BEGIN CERTIFICATE-----.",
+        ));
+    }
+    Ok(certificates)
+}
+
+/// Explains a failed connection by rustls's words, which are all that the layers between pass on.
+pub fn explain(cause: &str, untrusted_remedy: &str) -> Option<Error> {
+    let (_, detail) = cause.split_once("invalid peer certificate: ")?;
+    Some(if detail.contains("not valid for name") {
+        Error::setup(format!("its {detail}"), "Use a name or address that the certificate lists.")
+    } else if detail.contains("expired") || detail.contains("not valid yet") {
+        Error::transient(format!("its certificate is not valid now ({detail})"), CLOCK_REMEDY)
+    } else {
+        Error::setup(format!("its certificate is not signed by a trusted CA ({detail})"), untrusted_remedy)
+    })
+}

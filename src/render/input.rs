@@ -1,0 +1,84 @@
+//! Kubernetes objects out of a file, in every form that kubectl takes.
+
+use serde_json::Value;
+
+use crate::api::{Backup, names};
+use crate::error::{Error, Result, Within};
+use crate::text;
+use crate::yaml::{self, Dialect, Document};
+
+pub struct Object {
+    pub file: String,
+    pub value: Value,
+    pub repeated_key: Option<String>,
+}
+
+pub fn objects(file: &str, bytes: &[u8]) -> Result<Vec<Object>> {
+    let documents = text::decode(bytes).and_then(|text| yaml::documents(&text, Dialect::Kubectl)).within(file)?;
+    let mut objects = Vec::new();
+    for (number, Document { value, repeated_key }) in (1..).zip(documents) {
+        // Within a List it is not known whose key it was.
+        let repeated_key = repeated_key.filter(|_| !is_list(&value));
+        let mut values = Vec::new();
+        flatten(value, &mut values).within(format!("{file}: document {number}"))?;
+        objects.extend(values.into_iter().map(|value| Object {
+            file: file.to_owned(),
+            value,
+            repeated_key: repeated_key.clone(),
+        }));
+    }
+    Ok(objects)
+}
+
+fn is_list(value: &Value) -> bool {
+    let is_named_so = value["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
+    is_named_so && !super::function::is_request(value) && (value["kind"] == "List" || value.get("items").is_some())
+}
+
+fn flatten(mut value: Value, into: &mut Vec<Value>) -> Result<()> {
+    if let Some(field) = ["kind", "apiVersion"].into_iter().find(|field| !value[field].is_string()) {
+        return Err(Error::setup(format!("{field} is not set"), "Give Kubernetes manifests only."));
+    }
+    if !is_list(&value) {
+        into.push(value);
+        return Ok(());
+    }
+    let kind = value["kind"].as_str().unwrap_or_default().trim_end_matches("List").to_owned();
+    let items = match value["items"].take() {
+        Value::Array(items) => items,
+        Value::Null => Vec::new(),
+        _ => return Err(Error::setup("items is not a list", "Put a dash before each item.")),
+    };
+    for mut item in items {
+        // The API server leaves these two out of a typed list's items.
+        if item.is_object() && item["kind"].is_null() && !kind.is_empty() {
+            item["kind"] = kind.clone().into();
+            item["apiVersion"] = value["apiVersion"].clone();
+        }
+        flatten(item, into)?;
+    }
+    Ok(())
+}
+
+impl Object {
+    /// The file and the object, for errors.
+    pub fn place(&self) -> String {
+        let text = |pointer| self.value.pointer(pointer).and_then(Value::as_str);
+        let namespace = text("/metadata/namespace").map(|namespace| format!("{namespace}/")).unwrap_or_default();
+        let (kind, name) = (text("/kind").unwrap_or_default(), text("/metadata/name").unwrap_or("(no name)"));
+        format!("{}: {kind} {namespace}{name}", self.file)
+    }
+
+    /// A near miss is an error: passed over, it would leave a backup with no CronJob.
+    pub fn as_backup(&self) -> Result<Option<Backup>> {
+        let (kind, version) = (self.value["kind"].as_str().unwrap_or_default(), &self.value["apiVersion"]);
+        if !kind.trim_end_matches('s').eq_ignore_ascii_case(names::KIND) {
+            return Ok(None);
+        }
+        if kind != names::KIND || version != names::API_VERSION {
+            let remedy = format!("Write apiVersion: {} and kind: {}.", names::API_VERSION, names::KIND);
+            return Err(Error::setup("apiVersion or kind is misspelt", remedy).within(self.place()));
+        }
+        Backup::read(self.value.clone()).map(Some).within(self.place())
+    }
+}

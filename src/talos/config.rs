@@ -1,0 +1,154 @@
+//! All that is needed to reach one cluster, from a talosconfig or from a secrets bundle.
+
+use std::collections::BTreeMap;
+
+use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
+
+use super::Address;
+use super::dial::Dialer;
+use super::identity::{self, Certificate, Identity, NEW_CONFIG};
+use crate::clock::{self, Time};
+use crate::error::{Error, Result, Within};
+use crate::net::Patience;
+use crate::net::tls::{Authorities, CLOCK_REMEDY};
+use crate::snapshot::bundle::Bundle;
+use crate::yaml;
+
+#[derive(Deserialize)]
+struct Talosconfig {
+    #[serde(default)]
+    context: String,
+    contexts: BTreeMap<String, Context>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+struct Context {
+    endpoints: Vec<String>,
+    nodes: Vec<String>,
+    target: String,
+    ca: String,
+    crt: String,
+    key: SecretString,
+    auth: BTreeMap<String, serde::de::IgnoredAny>,
+    proxy_url: SecretString,
+}
+
+#[derive(Debug, Clone)]
+pub struct Endpoint {
+    pub address: Address,
+    /// Set where the endpoint is known to be this one control plane, so that no member list is needed.
+    pub machine: Option<String>,
+}
+
+pub struct Access {
+    pub(super) dialer: Dialer,
+    pub(super) endpoints: Vec<Endpoint>,
+    /// The talosconfig's default targets: tried where the member list cannot be had.
+    pub(super) nodes: Vec<String>,
+    pub certificate: Certificate,
+    /// The certificate is short-lived by design, and replaced without the user.
+    pub renews_itself: bool,
+}
+
+impl Access {
+    pub fn from_talosconfig(file: &[u8], written_by_talos: bool, patience: Patience) -> Result<Self> {
+        let mut config: Talosconfig = yaml::read_secret(file, NEW_CONFIG)?;
+        let context = config.contexts.remove(&config.context).ok_or_else(|| {
+            Error::setup("its current context is not among its contexts", "Choose one with `talosctl config context`.")
+        })?;
+        if context.auth.contains_key("siderov1") {
+            let remedy = "Use a talos.dev ServiceAccount inside the cluster instead.";
+            return Err(Error::setup("it is an Omni talosconfig, whose signing key is not in the file", remedy));
+        }
+        if context.crt.is_empty() || context.key.expose_secret().is_empty() {
+            return Err(Error::setup("it has no client certificate and key", NEW_CONFIG));
+        }
+        let mut endpoints: Vec<Endpoint> = Vec::new();
+        for text in context.endpoints.iter().chain([&context.target]).filter(|text| !text.is_empty()) {
+            let address = Address::parse(text)?;
+            if endpoints.iter().all(|known| known.address != address) {
+                endpoints.push(Endpoint { address, machine: None });
+            }
+        }
+        if endpoints.is_empty() {
+            return Err(Error::setup(
+                "it has no endpoints",
+                "Add the control planes with `talosctl config endpoint IP...`.",
+            ));
+        }
+        let authorities =
+            if context.ca.is_empty() { Authorities::of_the_system() } else { authorities(&context.ca).within("ca")? };
+        let identity = Identity::read(&context.crt, context.key.expose_secret())?;
+        Ok(Self {
+            certificate: identity.certificate.clone(),
+            dialer: Dialer::new(&authorities, identity, context.proxy_url.expose_secret(), patience)?,
+            endpoints,
+            nodes: context.nodes,
+            renews_itself: written_by_talos,
+        })
+    }
+
+    pub fn from_bundle(
+        bundle: &Bundle,
+        machines: Vec<(String, Address)>,
+        now: Time,
+        patience: Patience,
+    ) -> Result<Self> {
+        let authority = bundle.certs.os.as_ref();
+        let authority =
+            authority.ok_or_else(|| Error::setup("it has no certs.os", "Use secrets.yaml as talosctl wrote it."))?;
+        let identity = Identity::mint(authority, now)?;
+        Ok(Self {
+            certificate: identity.certificate.clone(),
+            dialer: Dialer::new(&authorities(&authority.crt).within("certs.os.crt")?, identity, "", patience)?,
+            endpoints: machines.into_iter().map(|(name, address)| Endpoint { address, machine: Some(name) }).collect(),
+            nodes: Vec::new(),
+            renews_itself: true,
+        })
+    }
+
+    /// Talos answers a certificate outside its dates with a bare TLS alert, so look before connecting.
+    pub fn check_dates(&self, now: Time) -> Result<()> {
+        let Certificate { not_before, not_after, .. } = self.certificate;
+        let expired = format!("the Talos client certificate expired at {}", clock::show(not_after));
+        if now > not_after && self.renews_itself {
+            Err(Error::transient(
+                expired,
+                "Talos renews it within a minute; if not, look at the talos.dev ServiceAccount's status.",
+            ))
+        } else if now > not_after {
+            Err(Error::setup(expired, NEW_CONFIG))
+        } else if now + chrono::TimeDelta::minutes(1) < not_before {
+            let cause = format!(
+                "the Talos client certificate is valid only from {}, so a clock is wrong",
+                clock::show(not_before)
+            );
+            Err(Error::transient(cause, CLOCK_REMEDY))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// What to tell a user whose certificate ends within 30 days and will not be replaced for them.
+    pub fn expiry_warning(&self, now: Time) -> Option<String> {
+        let end = self.certificate.not_after;
+        let is_near = !self.renews_itself && end - now <= chrono::TimeDelta::days(30);
+        is_near.then(|| format!("the talosconfig's certificate is valid only until {}. {NEW_CONFIG}", clock::show(end)))
+    }
+
+    pub fn check_role(&self) -> Result<()> {
+        if self.certificate.may_snapshot() {
+            return Ok(());
+        }
+        Err(Error::setup(
+            format!("the certificate's roles {:?} may not take a snapshot", self.certificate.roles),
+            NEW_CONFIG,
+        ))
+    }
+}
+
+fn authorities(field: &str) -> Result<Authorities> {
+    Authorities::from_pem(&identity::decode(field)?)
+}

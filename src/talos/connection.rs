@@ -1,0 +1,177 @@
+//! gRPC calls on one connection. Talos lets a call hang while etcd is down, so each has a deadline.
+
+use std::time::Duration;
+
+use http::uri::PathAndQuery;
+use hyper_util::rt::TokioIo;
+use tonic::client::Grpc;
+use tonic::transport::{Channel, Endpoint};
+use tonic::{Code, Request, Status, Streaming};
+use tonic_prost::ProstCodec;
+
+use super::dial::{self, Dialer};
+use super::identity::NEW_CONFIG;
+use super::{Address, proto};
+use crate::error::{Error, Result, chain};
+use crate::net::{self, Patience};
+
+/// Enough to fill 40 ms of round trip at 100 MB/s.
+const WINDOW: u32 = 4 << 20;
+const BATCH: usize = 256 << 10;
+const ETCD_DOWN: &str = "Look at etcd on that node with `talosctl service etcd`.";
+
+#[derive(Debug)]
+pub enum CallError {
+    /// Up to Talos 1.10.0 the backup role may call nothing but EtcdSnapshot.
+    NotAuthorized,
+    Failed(Error),
+}
+
+impl From<CallError> for Error {
+    fn from(error: CallError) -> Self {
+        match error {
+            CallError::NotAuthorized => {
+                Error::setup("Talos says not authorized: the certificate lacks the role os:etcd:backup", NEW_CONFIG)
+            }
+            CallError::Failed(error) => error,
+        }
+    }
+}
+
+impl From<Error> for CallError {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl From<Status> for CallError {
+    fn from(status: Status) -> Self {
+        let said = || format!("Talos says: {}", status.message());
+        match (status.code(), std::error::Error::source(&status)) {
+            (_, Some(source)) => dial::explain_transport(&chain(source)).into(),
+            (Code::PermissionDenied, _) if status.message().contains("not authorized") => Self::NotAuthorized,
+            (Code::PermissionDenied | Code::Unimplemented, _) => {
+                Error::setup(said(), "Use control planes as endpoints.").into()
+            }
+            _ => Error::transient(said(), ETCD_DOWN).into(),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Connection {
+    grpc: Grpc<Channel>,
+    /// The member that the endpoint relays to.
+    node: Option<String>,
+    patience: Patience,
+}
+
+impl Connection {
+    pub async fn open(dialer: &Dialer, address: &Address) -> Result<Self> {
+        // Handed over once: a silent reconnect could reach another node than the one whose health was checked.
+        let mut transport = Some(TokioIo::new(dialer.dial(address).await?));
+        let once = tower::service_fn(move |_| std::future::ready(transport.take().ok_or("the connection was closed")));
+        let endpoint =
+            Endpoint::from(address.uri()?).initial_stream_window_size(WINDOW).initial_connection_window_size(WINDOW);
+        let channel = within(dialer.patience.brief(), endpoint.connect_with_connector(once)).await?;
+        let channel = channel.map_err(|error| dial::explain_transport(&chain(&error)))?;
+        Ok(Self { grpc: Grpc::new(channel), node: None, patience: dialer.patience })
+    }
+
+    pub fn routed_to(&self, node: Option<&str>) -> Self {
+        Self { node: node.map(str::to_owned), ..self.clone() }
+    }
+
+    pub async fn members(&mut self) -> Result<Vec<proto::Member>, CallError> {
+        let response: proto::MemberListResponse = self.unary("/machine.MachineService/EtcdMemberList").await?;
+        let message = response.messages.into_iter().next().unwrap_or_default();
+        check(message.metadata)?;
+        Ok(message.members)
+    }
+
+    pub async fn status(&mut self) -> Result<proto::MemberStatus, CallError> {
+        let response: proto::StatusResponse = self.unary("/machine.MachineService/EtcdStatus").await?;
+        let message = response.messages.into_iter().next().unwrap_or_default();
+        check(message.metadata)?;
+        Ok(message.member.ok_or_else(|| Error::transient("Talos gave no member status", ETCD_DOWN))?)
+    }
+
+    pub async fn snapshot(&mut self) -> Result<SnapshotStream> {
+        let wait = self.patience.0;
+        let call = async {
+            let request = self.request().await?;
+            let path = PathAndQuery::from_static("/machine.MachineService/EtcdSnapshot");
+            Ok::<_, CallError>(self.grpc.server_streaming(request, path, ProstCodec::default()).await?)
+        };
+        Ok(SnapshotStream { messages: Some(within(wait, call).await??.into_inner()), wait })
+    }
+
+    async fn unary<T: prost::Message + Default + 'static>(&mut self, path: &'static str) -> Result<T, CallError> {
+        let wait = self.patience.brief();
+        let call = async {
+            let request = self.request().await?;
+            Ok(self.grpc.unary(request, PathAndQuery::from_static(path), ProstCodec::default()).await?.into_inner())
+        };
+        within(wait, call).await?
+    }
+
+    /// Every request that we send is an empty message.
+    async fn request(&mut self) -> Result<Request<()>> {
+        self.grpc.ready().await.map_err(|error| dial::explain_transport(&chain(&error)))?;
+        let mut request = Request::new(());
+        if let Some(node) = &self.node {
+            let node = node
+                .parse()
+                .map_err(|_| Error::setup("a node is not an address", "Correct the talosconfig's nodes."))?;
+            request.metadata_mut().insert("node", node);
+        }
+        Ok(request)
+    }
+}
+
+pub struct SnapshotStream {
+    /// `None` after the end.
+    messages: Option<Streaming<proto::Data>>,
+    wait: Duration,
+}
+
+impl SnapshotStream {
+    /// Many of Talos's 1 KiB messages at once. Empty at the end, which does not prove that the snapshot is whole.
+    pub async fn next_batch(&mut self) -> Result<Vec<u8>> {
+        let mut batch = Vec::with_capacity(BATCH + 1024);
+        // One timer for many messages: it only looks whether the batch grew.
+        let mut timer = std::pin::pin!(tokio::time::sleep(self.wait));
+        let mut length_at_timer = 0;
+        while let Some(messages) = self.messages.as_mut().filter(|_| batch.len() < BATCH) {
+            tokio::select! {
+                biased;
+                message = messages.message() => match message.map_err(CallError::from)? {
+                    Some(data) => {
+                        check(data.metadata)?;
+                        batch.extend_from_slice(&data.bytes);
+                    }
+                    None => self.messages = None,
+                },
+                () = &mut timer => {
+                    if batch.len() == length_at_timer {
+                        return Err(Error::transient(format!("the stream stopped: {}", net::no_answer(self.wait)), ETCD_DOWN));
+                    }
+                    length_at_timer = batch.len();
+                    timer.set(tokio::time::sleep(self.wait));
+                }
+            }
+        }
+        Ok(batch)
+    }
+}
+
+fn check(metadata: Option<proto::Metadata>) -> Result<()> {
+    match metadata.filter(|metadata| !metadata.error.is_empty()) {
+        Some(metadata) => Err(Error::transient(format!("Talos says: {}", metadata.error), ETCD_DOWN)),
+        None => Ok(()),
+    }
+}
+
+async fn within<T>(wait: Duration, call: impl Future<Output = T>) -> Result<T> {
+    tokio::time::timeout(wait, call).await.map_err(|_| Error::transient(net::no_answer(wait), ETCD_DOWN))
+}

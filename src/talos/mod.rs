@@ -1,0 +1,16 @@
+//! The Talos API: who we are to it, which member to ask, and the snapshot stream.
+
+mod address;
+mod config;
+mod connection;
+mod dial;
+mod identity;
+mod proto;
+mod sources;
+mod survey;
+
+pub use address::Address;
+pub use config::Access;
+pub use connection::SnapshotStream;
+pub use sources::Sources;
+pub use survey::{Health, Probe, survey};

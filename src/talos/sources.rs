@@ -1,0 +1,105 @@
+//! The members to take a snapshot from, best first, and what went wrong with each.
+
+use super::Access;
+use super::survey::{Health, Probe, Route, TRIES_AT_A_LONE_ENDPOINT, connect, survey};
+use crate::error::{Error, Fault, Result};
+
+/// Its endpoint may be what failed, so a member gets a second chance through another.
+const ROUTES_PER_MEMBER: usize = 2;
+
+struct Candidate {
+    route: Route,
+    rank: u8,
+    /// How many routes to the same member come before this one.
+    repeat: usize,
+    probe: Option<Probe>,
+}
+
+pub struct Sources<'a> {
+    access: &'a Access,
+    candidates: Vec<Candidate>,
+    failures: Vec<Error>,
+}
+
+impl<'a> Sources<'a> {
+    pub async fn find(access: &'a Access) -> Self {
+        let mut sources = Self { access, candidates: Vec::new(), failures: Vec::new() };
+        for (endpoint, probes) in survey(access).await {
+            match probes {
+                Ok(probes) => probes.into_iter().for_each(|probe| sources.add(probe)),
+                Err(error) => sources.note_failure(&endpoint, error),
+            }
+        }
+        sources
+    }
+
+    fn add(&mut self, probe: Probe) {
+        let (route, rank) = (probe.route.clone(), probe.health.rank());
+        if route.node.is_none() && matches!(&self.access.endpoints[..], [lone] if lone.machine.is_none()) {
+            let again = |repeat| Candidate { route: route.clone(), rank: Health::Untold.rank(), repeat, probe: None };
+            self.candidates.extend((1..TRIES_AT_A_LONE_ENDPOINT).map(again));
+        }
+        let is_earlier =
+            |other: &&Candidate| route.node.is_some() && other.route.node == route.node && other.rank <= rank;
+        let repeat = self.candidates.iter().filter(is_earlier).count();
+        if repeat < ROUTES_PER_MEMBER {
+            self.candidates.push(Candidate { route, rank, repeat, probe: Some(probe) });
+        }
+    }
+
+    /// The best member left. All but the first get a new connection, and their health is asked again on it.
+    pub async fn next(&mut self) -> Result<Probe> {
+        while let Some(candidate) = self.take_best() {
+            let probe = match candidate.probe {
+                Some(probe) => probe,
+                None => match connect(self.access, &candidate.route.endpoint).await {
+                    Ok(connection) => Probe::take(&connection, candidate.route).await,
+                    Err(error) => {
+                        self.note_failure(&candidate.route, error);
+                        continue;
+                    }
+                },
+            };
+            let rank = probe.health.rank();
+            if rank <= candidate.rank || self.candidates.iter().all(|other| other.rank >= rank) {
+                return Ok(probe);
+            }
+            self.candidates.push(Candidate { route: probe.route, rank, repeat: candidate.repeat, probe: None });
+        }
+        Err(self.verdict())
+    }
+
+    fn take_best(&mut self) -> Option<Candidate> {
+        // Each healthy member gets its first try before any gets a second.
+        let order =
+            |candidate: &Candidate| (candidate.rank.max(Health::Leader.rank()), candidate.repeat, candidate.rank);
+        let (best, _) = self.candidates.iter().enumerate().min_by_key(|(_, candidate)| order(candidate))?;
+        let best = self.candidates.remove(best);
+        self.candidates.iter_mut().for_each(|other| other.probe = None);
+        Some(best)
+    }
+
+    pub fn note_failure(&mut self, source: &impl std::fmt::Display, error: Error) {
+        let error = error.within(source);
+        tracing::warn!("{}", error.cause);
+        if self.failures.iter().all(|known| known.cause != error.cause) {
+            self.failures.push(error);
+        }
+    }
+
+    /// Worth a retry if any one failure is. A fault of the set-up still gives the remedy, since the user must act on it.
+    fn verdict(&self) -> Error {
+        let causes: Vec<&str> = self.failures.iter().map(|failure| failure.cause.as_str()).collect();
+        let fault = if self.failures.iter().all(|failure| failure.fault == Fault::Setup) {
+            Fault::Setup
+        } else {
+            Fault::Transient
+        };
+        let telling = self.failures.iter().find(|failure| failure.fault == Fault::Setup).or(self.failures.last());
+        Error::new(
+            fault,
+            format!("no member gave a whole snapshot: {}", causes.join("; ")),
+            telling.map_or("", |failure| &failure.remedy),
+        )
+    }
+}

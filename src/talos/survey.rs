@@ -1,0 +1,141 @@
+//! Finds the members behind each endpoint, and how each one is.
+
+use futures::future::join_all;
+
+use super::config::Endpoint;
+use super::connection::{CallError, Connection};
+use super::{Access, Address, SnapshotStream, proto};
+use crate::error::{Error, Result};
+
+/// A lone endpoint is often a load balancer, so another connection may reach a better node.
+pub const TRIES_AT_A_LONE_ENDPOINT: usize = 3;
+
+#[derive(Debug, Clone)]
+pub enum Health {
+    Follower,
+    Leader,
+    /// Talos does not tell this role.
+    Untold,
+    Unanswered(Error),
+    Degraded(&'static str),
+}
+
+impl Health {
+    /// Lower is asked first. A follower spares the leader the load.
+    pub fn rank(&self) -> u8 {
+        match self {
+            Self::Follower => 0,
+            Self::Leader => 1,
+            Self::Untold => 2,
+            Self::Unanswered(_) => 3,
+            Self::Degraded(_) => 4,
+        }
+    }
+
+    fn of(status: &proto::MemberStatus) -> Self {
+        // Every member lists the alarms of all, as `memberID:N alarm:CORRUPT`.
+        let is_own_corruption = |error: &String| {
+            let member = error.split_whitespace().find_map(|word| word.strip_prefix("memberID:")?.parse::<u64>().ok());
+            error.contains("CORRUPT") && member.is_none_or(|member| member == 0 || member == status.member_id)
+        };
+        if status.errors.iter().any(is_own_corruption) {
+            Self::Degraded("has a corruption alarm")
+        } else if status.leader == 0 || status.errors.iter().any(|error| error.contains("no leader")) {
+            Self::Degraded("has no leader")
+        } else if status.is_learner {
+            Self::Degraded("is a learner")
+        } else if status.leader == status.member_id {
+            Self::Leader
+        } else {
+            Self::Follower
+        }
+    }
+}
+
+/// One way to one member.
+#[derive(Debug, Clone)]
+pub struct Route {
+    pub endpoint: Address,
+    pub node: Option<String>,
+    pub machine: String,
+}
+
+impl std::fmt::Display for Route {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if self.machine == self.endpoint.host {
+            return self.endpoint.fmt(f);
+        }
+        write!(f, "{} (via {})", self.machine, self.endpoint)
+    }
+}
+
+pub struct Probe {
+    pub route: Route,
+    pub health: Health,
+    pub raft_index: Option<u64>,
+    pub etcd_version: Option<String>,
+    connection: Connection,
+}
+
+impl Probe {
+    /// On the connection that its health was asked on.
+    pub async fn snapshot(&mut self) -> Result<SnapshotStream> {
+        self.connection.snapshot().await
+    }
+
+    pub(super) async fn take(connection: &Connection, route: Route) -> Self {
+        let mut connection = connection.routed_to(route.node.as_deref());
+        let (health, status) = match connection.status().await {
+            Ok(status) => (Health::of(&status), Some(status)),
+            Err(CallError::NotAuthorized) => (Health::Untold, None),
+            Err(CallError::Failed(error)) => (Health::Unanswered(error), None),
+        };
+        let raft_index = status.as_ref().map(|status| status.raft_index).filter(|index| *index > 0);
+        Self { route, health, raft_index, etcd_version: status.map(|status| status.etcd_version), connection }
+    }
+}
+
+pub async fn survey(access: &Access) -> Vec<(Address, Result<Vec<Probe>>)> {
+    join_all(
+        access
+            .endpoints
+            .iter()
+            .map(|endpoint| async { (endpoint.address.clone(), survey_endpoint(access, endpoint).await) }),
+    )
+    .await
+}
+
+pub(super) async fn connect(access: &Access, address: &Address) -> Result<Connection> {
+    let mut connection = Connection::open(&access.dialer, address).await;
+    for _ in 1..TRIES_AT_A_LONE_ENDPOINT {
+        if connection.is_err() && access.endpoints.len() == 1 {
+            connection = Connection::open(&access.dialer, address).await;
+        }
+    }
+    connection
+}
+
+async fn survey_endpoint(access: &Access, endpoint: &Endpoint) -> Result<Vec<Probe>> {
+    let mut connection = connect(access, &endpoint.address).await?;
+    let route = |node, machine: &str| Route { endpoint: endpoint.address.clone(), node, machine: machine.to_owned() };
+    if let Some(machine) = &endpoint.machine {
+        return Ok(vec![Probe::take(&connection, route(None, machine)).await]);
+    }
+    let members = connection.members().await.unwrap_or_default();
+    let mut routes: Vec<Route> =
+        members.iter().filter_map(|member| Some(route(Some(address_of(member)?), &member.hostname))).collect();
+    if routes.is_empty() {
+        routes.extend(access.nodes.iter().map(|node| route(Some(node.clone()), node)));
+    }
+    let mut probes = join_all(routes.into_iter().map(|route| Probe::take(&connection, route))).await;
+    if !probes.iter().any(|probe| matches!(probe.health, Health::Follower | Health::Leader)) {
+        probes.insert(0, Probe::take(&connection, route(None, &endpoint.address.host)).await);
+    }
+    Ok(probes)
+}
+
+/// The host name may not resolve, but etcd's URLs hold an address. A member with no name has not started.
+fn address_of(member: &proto::Member) -> Option<String> {
+    let mut urls = member.client_urls.iter().chain(&member.peer_urls).filter(|_| !member.hostname.is_empty());
+    urls.find_map(|url| Some(Address::parse(url).ok()?.host))
+}
