@@ -12,7 +12,9 @@ use crate::error::{Error, Result};
 use crate::text;
 
 pub fn write(value: &impl serde::Serialize) -> Result<String> {
-    serde_saphyr::to_string(value).map_err(Error::bug)
+    // kubectl cannot read every block scalar that YAML allows, such as one that starts with a tab.
+    let options = serde_saphyr::ser_options! { prefer_block_scalars: false };
+    serde_saphyr::to_string_with_options(value, options).map_err(Error::bug)
 }
 
 /// Reads a one-document file of secrets. Scalars stay as written, and errors quote none of it.

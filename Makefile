@@ -1,0 +1,60 @@
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+# Each target runs cargo, and two at once only get in each other's way.
+.NOTPARALLEL:
+
+IMAGE ?= localhost/talos-etcd-backup:dev
+CA_ROOTS ?= /usr/share/ca-certificates/mozilla/*.crt
+CARGO_TARGET_DIR ?= target
+TARGET = $(shell rustc --print host-tuple)
+STATIC = RUSTFLAGS="-C target-feature=+crt-static"
+LAB = --locked --test integration
+export PATH := $(CURDIR)/.tools/bin:$(PATH)
+
+.PHONY: demo test lint chaos bench generate tools all-tools image rootfs
+
+demo: tools ## Take one backup in a local lab; needs no cluster and no root
+	cargo test $(LAB) -- demo
+
+test: all-tools ## Run the tests; as root, those with real pods too
+	if [ "$$(id -u)" = 0 ]; then $(MAKE) image; fi
+	cargo test --locked --no-fail-fast
+
+lint: tools
+	cargo fmt --check
+	cargo check --locked
+	cargo clippy --locked --all-targets -- -D warnings
+	cargo deny --locked check licenses sources bans
+	shellcheck .ci/run .ci/*.sh tests/*.sh tests/lab/*.sh
+	actionlint .github/workflows/*.yml
+	helm lint --strict manifests/chart
+
+chaos: tools ## 500 runs under random faults; SEED=n picks another campaign
+	cargo test $(LAB) -- chaos 500 $(SEED)
+
+bench: all-tools image ## Measure the release binary beside the stock tools
+	$(STATIC) cargo test --release --target $(TARGET) $(LAB) -- bench
+
+generate: tools ## Write the generated files anew
+	UPDATE=1 cargo test $(LAB) -- generated::
+
+tools:
+	@tests/install-tools.sh
+
+all-tools:
+	@tests/install-tools.sh all
+
+rootfs:
+	$(STATIC) cargo build --locked --release --target $(TARGET)
+	mkdir -p dist/rootfs/etc/ssl/certs
+	install -m 755 $(CARGO_TARGET_DIR)/$(TARGET)/release/talos-etcd-backup dist/
+	install -m 755 dist/talos-etcd-backup dist/rootfs/
+	cat $(CA_ROOTS) >dist/rootfs/etc/ssl/certs/ca-certificates.crt
+	chmod -R a+rX dist/rootfs
+
+image: rootfs ## dist/talos-etcd-backup and dist/image.tar; needs buildah
+	rm -f dist/image.tar
+	store=$$(mktemp -d); trap 'rm -rf "$$store"' EXIT; \
+	buildah=(buildah --root "$$store/root" --runroot "$$store/run" --storage-driver vfs); \
+	"$${buildah[@]}" build --quiet --build-context build=dist --tag $(IMAGE) . >/dev/null; \
+	"$${buildah[@]}" push --quiet $(IMAGE) docker-archive:dist/image.tar:$(IMAGE)

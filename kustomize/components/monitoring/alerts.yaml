@@ -1,0 +1,75 @@
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: talos-etcd-backup
+  namespace: etcd-backup
+  labels:
+    app.kubernetes.io/name: talos-etcd-backup
+spec:
+  groups:
+    # `max by` keeps an alert pending across a restart of kube-state-metrics.
+    - name: talos-etcd-backup
+      rules:
+        - alert: EtcdBackupStale
+          expr: |
+            time() > max by (namespace, name) (ichor_etcd_backup_stale_after_timestamp_seconds)
+            unless on (namespace, name) ichor_etcd_backup_suspended == 1
+          for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: "{{ $labels.namespace }}/{{ $labels.name }} has had no good snapshot for too long."
+        - alert: EtcdBackupNeverSucceeded
+          expr: |
+            time() - max by (namespace, name) (ichor_etcd_backup_created_timestamp_seconds) > 2 * 3600
+            unless on (namespace, name) ichor_etcd_backup_last_success_timestamp_seconds
+            unless on (namespace, name) ichor_etcd_backup_suspended == 1
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $labels.namespace }}/{{ $labels.name }} has never stored a snapshot."
+        - alert: EtcdBackupFailing
+          expr: |
+            max by (namespace, name) (ichor_etcd_backup_consecutive_failures) > 0
+            unless on (namespace, name) ichor_etcd_backup_suspended == 1
+          # Longer than a Job's own retries take.
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $labels.namespace }}/{{ $labels.name }} is failing. Its Ready condition says why."
+        - alert: EtcdBackupPruneFailing
+          expr: |
+            max by (namespace, name) (ichor_etcd_backup_condition{type="PruneFailed"}) == 1
+            unless on (namespace, name) ichor_etcd_backup_suspended == 1
+          for: 3h
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $labels.namespace }}/{{ $labels.name }} cannot prune, so its bucket grows."
+        - alert: EtcdBackupShrank
+          expr: |
+            max by (namespace, name) (ichor_etcd_backup_last_snapshot_size_bytes)
+            < max by (namespace, name) (max_over_time(ichor_etcd_backup_last_snapshot_size_bytes[1d])) / 2
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $labels.namespace }}/{{ $labels.name }} shrank by over half. Unless etcd was defragmented, data is gone."
+        - alert: EtcdBackupSuspended
+          expr: max by (namespace, name) (ichor_etcd_backup_suspended) == 1
+          for: 1d
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $labels.namespace }}/{{ $labels.name }} has been suspended for over a day."
+        # A suspended CronJob starts no run that could set the condition, so the second part compares the two directly.
+        - alert: EtcdBackupScheduleDrift
+          expr: |
+            max by (namespace, name) (ichor_etcd_backup_condition{type="ScheduleDrift"}) == 1
+            or max by (namespace, name) (label_replace(kube_cronjob_spec_suspend, "name", "$1", "cronjob", "(.*)"))
+            != max by (namespace, name) (ichor_etcd_backup_suspended)
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: "The CronJob of {{ $labels.namespace }}/{{ $labels.name }} disagrees with it."
+        - alert: EtcdBackupMetricsAbsent
+          expr: absent(ichor_etcd_backup_created_timestamp_seconds)
+          for: 1h
+          labels: {severity: warning}
+          annotations:
+            summary: "No backup reports metrics, so no other etcd backup alert can fire."

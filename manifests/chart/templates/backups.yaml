@@ -1,0 +1,24 @@
+{{- $crd := .Files.Get "crds/talosetcdbackups.yaml" | fromYaml }}
+{{- $schema := (first $crd.spec.versions).schema.openAPIV3Schema.properties.spec }}
+{{- $destinations := dict }}
+{{- range $name, $given := .Values.backups }}
+{{- include "backup.known" (list $schema $given (print "backups." $name)) }}
+{{- $s3 := $given.destination.s3 }}
+{{- $destination := print ($s3.endpoint | lower | trimSuffix "/") "/" $s3.bucket "/" $s3.prefix }}
+{{- with get $destinations $destination }}{{ fail (printf "backups.%s has the same destination as backups.%s: give each a prefix of its own" $name .) }}{{ end }}
+{{- $_ := set $destinations $destination $name }}
+{{- $timing := dict "schedule" ($given.schedule | default $schema.properties.schedule.default) "suspend" ($given.suspend | default false) }}
+{{- $cronjob := $.Files.Get "files/cronjob.yaml" | fromYaml }}
+{{- $_ := mergeOverwrite $cronjob (dict "metadata" (dict "name" $name "namespace" $.Values.runnerNamespace) "spec" $timing) }}
+{{- $_ := set $cronjob.spec.jobTemplate.spec.template.metadata.annotations "ichor.maesh.dev/backup-name" $name }}
+---
+apiVersion: ichor.maesh.dev/v1alpha1
+kind: TalosEtcdBackup
+metadata:
+  name: {{ quote $name }}
+  namespace: {{ quote $.Values.runnerNamespace }}
+  labels: {{- toYaml $cronjob.spec.jobTemplate.metadata.labels | nindent 4 }}
+spec: {{- toYaml (mergeOverwrite (deepCopy $given) $timing) | nindent 2 }}
+---
+{{ include "backup.cronjob" (list $.Values $cronjob) }}
+{{- end }}

@@ -1,0 +1,49 @@
+# Where the CronJobs and Secrets live. The chart creates it, unless it is the release's own namespace.
+runnerNamespace: etcd-backup
+
+image:
+  registry: localhost
+  repository: talos-etcd-backup
+  tag: dev
+  # Takes the place of the tag: sha256:...
+  digest: ""
+  pullPolicy: ""
+  # Names of Secrets in the runner namespace.
+  pullSecrets: []
+
+# For every pod, sync's included. resources is merged over the default; tolerations replace it.
+resources: {}
+nodeSelector: {}
+affinity: {}
+tolerations: []
+priorityClassName: ""
+# Such as HTTPS_PROXY: http://proxy.example.com:3128
+env: {}
+
+# One TalosEtcdBackup and its CronJob for each entry, in the runner namespace. The value is the backup's spec.
+backups: {}
+#  etcd:
+#    clusterRef: {name: home}
+#    schedule: "17 * * * *"
+#    talosconfigSecretRef: {name: etcd-backup-talos}
+#    retention: {keepLast: 24, keepDaily: 14, keepWeekly: 8, keepManual: 5}
+#    destination:
+#      s3:
+#        endpoint: https://s3.example.com
+#        bucket: backups
+#        prefix: home
+#        credentialsSecretRef: {name: etcd-backup-s3}
+
+# Set a name to create a talos.dev ServiceAccount, for a cluster that backs itself up.
+talosServiceAccount: ""
+
+sync:
+  enabled: false
+monitoring:
+  enabled: false
+  # For the PrometheusRule, so that your Prometheus selects it.
+  labels: {}
+networkPolicy:
+  enabled: false
+  # TCP ports besides 53, 443, 6443, 9000 and 50000.
+  extraPorts: []

@@ -1,0 +1,383 @@
+# Written by `make generate`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  labels:
+    app.kubernetes.io/name: talos-etcd-backup
+  name: talosetcdbackups.ichor.maesh.dev
+spec:
+  group: ichor.maesh.dev
+  names:
+    kind: TalosEtcdBackup
+    listKind: TalosEtcdBackupList
+    plural: talosetcdbackups
+    singular: talosetcdbackup
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.clusterRef.name
+      name: Cluster
+      type: string
+    - jsonPath: .spec.schedule
+      name: Schedule
+      type: string
+    - jsonPath: .spec.suspend
+      name: Suspend
+      type: boolean
+    - jsonPath: .status.lastSuccessTime
+      name: Last Success
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Scheduled, checked and encrypted snapshots of one Talos cluster's etcd, kept in an S3 bucket.
+        properties:
+          spec:
+            description: What to back up, when, where to and for how long.
+            properties:
+              clusterRef:
+                description: The cluster to back up. It cannot be changed.
+                properties:
+                  name:
+                    default: ""
+                    description: The cluster's name. It must not be empty.
+                    maxLength: 253
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: name must not be empty
+                  rule: self.name != ''
+                - message: clusterRef is immutable
+                  rule: self == oldSelf
+              compression:
+                description: "Zstd or None. Unset: Zstd, but None where the key comes from a secrets bundle, so that Ichor can restore it."
+                enum:
+                - Zstd
+                - None
+                type: string
+              destination:
+                description: Where the snapshots go.
+                properties:
+                  s3:
+                    description: A bucket on AWS S3 or a compatible store.
+                    properties:
+                      addressing:
+                        description: "Path or VirtualHosted. Unset: virtual-hosted on AWS, else path."
+                        enum:
+                        - Path
+                        - VirtualHosted
+                        type: string
+                      bucket:
+                        description: The bucket. It must exist already.
+                        maxLength: 255
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a bucket's name alone
+                          rule: self.matches(r'^[A-Za-z0-9][A-Za-z0-9._:-]*$')
+                      credentialsSecretRef:
+                        description: The Secret with `accessKeyID` and `secretAccessKey` (or their `AWS_*` names), and optionally `sessionToken`, `ca.crt` (trusted in place of the public roots) and `ageRecipients`.
+                        properties:
+                          name:
+                            description: The name of a Secret in the runner namespace.
+                            maxLength: 253
+                            type: string
+                            x-kubernetes-validations:
+                            - message: "must be a Kubernetes name: lower-case letters, digits, dashes and dots"
+                              rule: self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                        required:
+                        - name
+                        type: object
+                      endpoint:
+                        description: "`https://host[:port]`, or `http://` together with insecure."
+                        maxLength: 300
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be https://host or https://host:port, with no path and no credentials
+                          rule: self.matches(r'^https?://([A-Za-z0-9][A-Za-z0-9._-]*|\[[0-9A-Fa-f:.]+\])(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?/?$')
+                      insecure:
+                        description: Permits an `http://` endpoint. It never turns certificate checks off.
+                        type: boolean
+                      prefix:
+                        description: "The folder for this backup alone: no slash at either end, and no empty, `.` or `..` part."
+                        maxLength: 900
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a path with no slash at either end, and no empty, . or .. part
+                          rule: self.matches(r'^(\.?[^/.[:cntrl:]]|\.\.[^/[:cntrl:]])[^/[:cntrl:]]*(/(\.?[^/.[:cntrl:]]|\.\.[^/[:cntrl:]])[^/[:cntrl:]]*)*$')
+                      region:
+                        description: "The region to sign requests for. Empty: it is detected."
+                        maxLength: 64
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a region's name, or empty
+                          rule: self.matches(r'^[A-Za-z0-9._-]*$')
+                    required:
+                    - bucket
+                    - credentialsSecretRef
+                    - endpoint
+                    - prefix
+                    type: object
+                    x-kubernetes-validations:
+                    - fieldPath: .endpoint
+                      message: "an http:// endpoint needs insecure: true"
+                      rule: "!self.endpoint.startsWith('http://') || (has(self.insecure) && self.insecure)"
+                required:
+                - s3
+                type: object
+              encryption:
+                description: "Who can open the snapshots. Unset: the key derived from the TalosCluster's secrets bundle, or else `ageRecipients` in the credentials Secret."
+                properties:
+                  recipients:
+                    description: age public keys, all classic or all post-quantum. Each one opens every snapshot.
+                    items:
+                      maxLength: 4096
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be an age public key, which starts with age1
+                        rule: self.matches(r'^age1[a-z0-9]+$')
+                    maxItems: 32
+                    type: array
+                type: object
+              heartbeatSecretRef:
+                description: "The Secret that says where to report each outcome: `successURL`, and optionally `failureURL` and `authorization`."
+                properties:
+                  name:
+                    description: The name of a Secret in the runner namespace.
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "must be a Kubernetes name: lower-case letters, digits, dashes and dots"
+                      rule: self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                required:
+                - name
+                type: object
+              retention:
+                default:
+                  keepLast: 24
+                description: Which snapshots to keep. A snapshot stays if any rule keeps it.
+                properties:
+                  keepDaily:
+                    description: Keep the newest snapshot of each of the last this many UTC days that have one.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  keepHourly:
+                    description: Keep the newest snapshot of each of the last this many UTC hours that have one.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  keepLast:
+                    default: 24
+                    description: Keep this many of the newest snapshots.
+                    format: int32
+                    minimum: 1.0
+                    type: integer
+                  keepManual:
+                    description: Keep this many of the newest snapshots that were taken on request.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  keepMonthly:
+                    description: Keep the newest snapshot of each of the last this many UTC months that have one.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  keepWeekly:
+                    description: Keep the newest snapshot of each of the last this many weeks (Monday to Sunday, UTC) that have one.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  keepWithin:
+                    description: Keep all that is at most this much older than the newest snapshot, such as 36h, 7d or 2w.
+                    maxLength: 35
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 36h, 7d or 2w
+                      rule: self.matches(r'^([0-9]{1,6}[smhdw]){1,5}$')
+                  pinned:
+                    description: Snapshots that are never pruned, by their names under the prefix.
+                    items:
+                      maxLength: 64
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a snapshot's whole name without the prefix, such as etcd-20260102T030405Z.snapshot.zst.age
+                        rule: self.matches(r'^etcd-[0-9]{8}T[0-9]{6}Z\.snapshot(\.zst)?\.age$')
+                    maxItems: 500
+                    type: array
+                  prune:
+                    description: "False: never delete anything, for credentials that may only write. Unset: true."
+                    type: boolean
+                type: object
+              schedule:
+                default: 0 * * * *
+                description: "When to take a snapshot: cron as a CronJob takes it, or a macro such as @hourly, always in UTC. `@every` and schedules that never fire are refused."
+                maxLength: 512
+                type: string
+                x-kubernetes-validations:
+                - message: must be five cron fields in UTC (weekdays are 0 to 6) or a macro such as @hourly, and not @every
+                  rule: self.matches(r'^(@yearly|@annually|@monthly|@weekly|@daily|@midnight|@hourly|\s*,*([*?]|(\+?0*([1-5]?[0-9]))(-(\+?0*([1-5]?[0-9])))?)(/\+?0*[1-9][0-9]{0,5})?(,+([*?]|(\+?0*([1-5]?[0-9]))(-(\+?0*([1-5]?[0-9])))?)(/\+?0*[1-9][0-9]{0,5})?)*,*\s+,*([*?]|(\+?0*(1?[0-9]|2[0-3]))(-(\+?0*(1?[0-9]|2[0-3])))?)(/\+?0*[1-9][0-9]{0,5})?(,+([*?]|(\+?0*(1?[0-9]|2[0-3]))(-(\+?0*(1?[0-9]|2[0-3])))?)(/\+?0*[1-9][0-9]{0,5})?)*,*\s+,*([*?]|(\+?0*([1-9]|[12][0-9]|3[01]))(-(\+?0*([1-9]|[12][0-9]|3[01])))?)(/\+?0*[1-9][0-9]{0,5})?(,+([*?]|(\+?0*([1-9]|[12][0-9]|3[01]))(-(\+?0*([1-9]|[12][0-9]|3[01])))?)(/\+?0*[1-9][0-9]{0,5})?)*,*\s+,*([*?]|(\+?0*([1-9]|1[0-2])|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))(-(\+?0*([1-9]|1[0-2])|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)))?)(/\+?0*[1-9][0-9]{0,5})?(,+([*?]|(\+?0*([1-9]|1[0-2])|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))(-(\+?0*([1-9]|1[0-2])|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)))?)(/\+?0*[1-9][0-9]{0,5})?)*,*\s+,*([*?]|(\+?0*([0-6])|(?i:sun|mon|tue|wed|thu|fri|sat))(-(\+?0*([0-6])|(?i:sun|mon|tue|wed|thu|fri|sat)))?)(/\+?0*[1-9][0-9]{0,5})?(,+([*?]|(\+?0*([0-6])|(?i:sun|mon|tue|wed|thu|fri|sat))(-(\+?0*([0-6])|(?i:sun|mon|tue|wed|thu|fri|sat)))?)(/\+?0*[1-9][0-9]{0,5})?)*,*\s*)$')
+              suspend:
+                default: false
+                description: While true, no snapshot is taken and nothing is pruned.
+                type: boolean
+              talosconfigSecretRef:
+                description: "The Secret with the talosconfig, under the key `talosconfig` or `config`. Unset: the TalosCluster that clusterRef names, or else the Secret `<clusterRef.name>-talosconfig`."
+                properties:
+                  name:
+                    description: The name of a Secret in the runner namespace.
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "must be a Kubernetes name: lower-case letters, digits, dashes and dots"
+                      rule: self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                required:
+                - name
+                type: object
+              verification:
+                description: ReadBack, the default, also downloads and checks each stored snapshot. Stream checks it only on its way in.
+                enum:
+                - ReadBack
+                - Stream
+                type: string
+            required:
+            - clusterRef
+            - destination
+            type: object
+          status:
+            description: What the runs have reported. It changes only when something runs.
+            properties:
+              conditions:
+                description: Ready, and one condition for each warning that holds now.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When its status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The step, the cause and the remedy.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: The generation that it was set for.
+                      format: int64
+                      minimum: 0.0
+                      type: integer
+                    reason:
+                      description: Why, in one word.
+                      maxLength: 1024
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: Ready, or a warning's name.
+                      maxLength: 316
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              consecutiveFailures:
+                description: Failed attempts since the last success.
+                format: int32
+                type: integer
+              lastAttemptTime:
+                description: When the newest attempt started.
+                format: date-time
+                type: string
+              lastManualBackup:
+                description: The time of the newest manual request that was acted on, whatever the outcome.
+                format: date-time
+                type: string
+              lastSnapshot:
+                description: The newest good snapshot.
+                properties:
+                  key:
+                    description: The object's whole key.
+                    type: string
+                  size:
+                    description: Stored bytes.
+                    format: int64
+                    type: integer
+                  sourceMachine:
+                    description: The control plane that it was taken from.
+                    type: string
+                  time:
+                    description: When it was taken.
+                    format: date-time
+                    type: string
+                  verification:
+                    description: ReadBack if the stored object was downloaded and checked, else Stream.
+                    enum:
+                    - ReadBack
+                    - Stream
+                    type: string
+                required:
+                - key
+                - size
+                - sourceMachine
+                - time
+                type: object
+              lastSuccessTime:
+                description: When the newest good attempt ended.
+                format: date-time
+                type: string
+              snapshots:
+                description: The snapshots kept after pruning, newest first, at most 500.
+                items:
+                  properties:
+                    name:
+                      description: The name under the prefix.
+                      type: string
+                    size:
+                      description: Stored bytes.
+                      format: int64
+                      type: integer
+                    time:
+                      description: The time in the name.
+                      format: date-time
+                      type: string
+                  required:
+                  - name
+                  - size
+                  - time
+                  type: object
+                maxItems: 500
+                type: array
+              staleAfter:
+                description: "When the backup turns stale unless another succeeds: two and a half schedule intervals after the last."
+                format: date-time
+                type: string
+            type: object
+        required:
+        - spec
+        title: TalosEtcdBackup
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,96 @@
+//! `check`: a line for each prerequisite.
+
+use crate::lab::pki::{AgeKey, YEAR};
+use crate::lab::talos::Role;
+use crate::lab::*;
+
+tests![
+    a_sound_set_up_passes_and_is_left_as_it_was,
+    each_fault_gets_a_line_with_its_remedy,
+    the_bucket_is_tried_as_far_as_the_spec_needs
+];
+
+/// Each line as `verdict check: detail`.
+fn lines(run: Run, code: i32) -> Vec<String> {
+    let report: Value = serde_json::from_str(&run.words("--output json").output().exits(code).stdout).unwrap();
+    report["checks"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|line| format!("{} {}: {}", text(&line["verdict"]), text(&line["check"]), text(&line["detail"])))
+        .collect()
+}
+
+#[track_caller]
+fn assert_line(lines: &[String], start: &str, part: &str) {
+    assert!(
+        lines.iter().any(|line| line.starts_with(start) && line.contains(part)),
+        "no {start:?} with {part:?} in {lines:#?}"
+    );
+}
+
+fn a_sound_set_up_passes_and_is_left_as_it_was() {
+    let case = Case::new(json!({}));
+    case.apply_cronjob();
+    let lines = lines(case.check().args(["--identity", &case.key.path]), 0);
+    let checks: Vec<&str> =
+        lines.iter().map(|line| line.strip_prefix("ok ").expect(line).split(": ").next().unwrap()).collect();
+    let expected = format!(
+        "backup,CronJob,RBAC,credentials,key,identity,talosconfig,certificate role,certificate expiry,endpoint {},\
+         member cp-1,member cp-2,member cp-3,bucket list,bucket write,bucket read,bucket delete",
+        case.talos.endpoint(0)
+    );
+    assert_eq!(checks.join(","), expected);
+    assert_line(&lines, "ok CronJob", ":00:00Z");
+    assert_eq!((case.names().len(), case.talos.state().served.len(), case.status()), (0, 0, Value::Null));
+    assert_has(&case.check().ok(), "WARN  identity");
+}
+
+fn each_fault_gets_a_line_with_its_remedy() {
+    let case = Case::on(Cluster::installed(), shared_bucket(), json!({"heartbeatSecretRef": {"name": "beat"}}));
+    let cluster = &case.cluster;
+    cluster.define(&[super::overlays::TALOS_ACCOUNT]);
+    let metadata = json!({"name": format!("{}-talosconfig", case.name), "namespace": RUNNER});
+    cluster.apply(json!({"apiVersion": "talos.dev/v1alpha1", "kind": "ServiceAccount", "metadata": metadata, "status": {"failureReason": "Namespace is not allowed"}}));
+    cluster.k("delete rolebinding talos-etcd-backup").ok();
+    let reader = case.talos.ca.client("os:reader", -60, YEAR / 20);
+    case.set_talosconfig(&merged(reader, &json!({"endpoints": [case.talos.endpoint(0), "127.0.0.1:1"]})));
+    case.talos.set_roles([Role::Leader, Role::Off, Role::Learner]);
+    let found = lines(case.check().args(["--identity", &AgeKey::generate("").path]), 2);
+    for (start, part) in [
+        ("fail CronJob", "install sync"),
+        ("fail RBAC", "may not get secrets in etcd-backup"),
+        ("fail identity", "do not open"),
+        ("fail talos.dev ServiceAccount", "Namespace is not allowed. Allow os:etcd:backup"),
+        ("fail certificate role", "talosctl config new"),
+        ("warn certificate expiry", "valid only until"),
+        ("fail endpoint 127.0.0.1:1", "Check that the node is up"),
+        ("fail member cp-2", "no route to host"),
+        ("warn member cp-3", "learner"),
+        ("fail heartbeat", "does not exist"),
+        ("ok bucket write", ""),
+    ] {
+        assert_line(&found, start, part);
+    }
+    case.apply_cronjob();
+    case.edit(json!({"suspend": true}));
+    cluster.k(format!("delete secret {}-s3", case.name)).ok();
+    let found = lines(case.check(), 2);
+    assert_line(&found, "fail CronJob", "suspend false, not true");
+    assert_line(&found, "fail credentials", "Create it in etcd-backup");
+    assert_line(&lines(cluster.admin(product()).words("check nothing"), 2), "fail backup", "there is no");
+}
+
+fn the_bucket_is_tried_as_far_as_the_spec_needs() {
+    let case = Case::new(json!({}));
+    case.apply_cronjob();
+    case.set_credentials(&case.bucket.user_allowed(&["s3:PutObject"]));
+    let found = lines(case.check(), 2);
+    ["fail bucket list", "fail bucket read", "fail bucket delete"]
+        .iter()
+        .for_each(|start| assert_line(&found, start, "may not do this"));
+    assert_line(&found, "fail bucket delete", &format!("the probe {} is left", case.key_of(&case.names()[0])));
+
+    case.edit(json!({"verification": "Stream", "retention": {"prune": false}}));
+    assert_line(&lines(case.check(), 0), "warn bucket delete", "remove it by hand");
+}

@@ -1,0 +1,57 @@
+//! One module for each behaviour.
+
+mod admission;
+mod backup;
+mod check;
+mod faults;
+mod generated;
+mod heartbeat;
+mod helm;
+mod ichor;
+mod install;
+mod keys;
+mod monitoring;
+mod origins;
+mod overlays;
+pub mod pods;
+mod providers;
+mod pruning;
+mod read_back;
+mod recovery;
+mod render;
+mod routes;
+mod stores;
+pub mod sync;
+mod talos;
+
+/// All but those with real pods.
+pub fn all() -> Vec<(String, fn())> {
+    [
+        generated::tests,
+        render::tests,
+        backup::tests,
+        talos::tests,
+        pruning::tests,
+        origins::tests,
+        read_back::tests,
+        faults::tests,
+        stores::tests,
+        providers::tests,
+        admission::tests,
+        routes::tests,
+        overlays::tests,
+        sync::tests,
+        recovery::tests,
+        keys::tests,
+        ichor::tests,
+        check::tests,
+        heartbeat::tests,
+        monitoring::tests,
+        helm::tests,
+        install::tests,
+    ]
+    .into_iter()
+    .flat_map(|tests| tests())
+    .chain([("chaos::a_short_campaign".to_owned(), (|| crate::programs::chaos::campaign(30, 1)) as fn())])
+    .collect()
+}

@@ -1,0 +1,126 @@
+//! A cluster that is rebuilt, restored or cloned must not prune what came before. pods.rs has the restore.
+
+use crate::lab::case::keep_last;
+use crate::lab::cluster::SUCCEEDED;
+use crate::lab::etcd::Etcd;
+use crate::lab::proxy::s3_error;
+use crate::lab::talos::Data;
+use crate::lab::*;
+
+tests![
+    a_cluster_rebuilt_from_git_keeps_the_earlier_snapshots,
+    a_remote_cluster_rebuilt_with_the_same_secrets_keeps_them,
+    a_live_clone_and_its_original_prune_only_their_own,
+    a_backup_that_is_deleted_and_applied_again_continues_its_line,
+    an_origin_that_cannot_be_read_is_kept_and_reported,
+    a_missing_raft_index_stops_pruning_and_hides_no_restore,
+];
+
+/// With `keepLast: 2`. Gives the last two.
+fn back_up_thrice(case: &Case) -> Vec<String> {
+    [(); 3].map(|()| case.back_up())[1..].to_vec()
+}
+
+#[track_caller]
+fn assert_survive(case: &Case, earlier: Vec<String>) {
+    let later = back_up_thrice(case);
+    assert_eq!(case.names(), [earlier, later].concat());
+    assert_eq!(case.conditions(), [SUCCEEDED, "OtherOrigins=True/Kept"]);
+}
+
+/// Gives etcd a past, so that its raft index is far above a new one's.
+pub fn age(url: &str, writes: usize) {
+    let request = proxy::Message {
+        line: "POST /v3/kv/put".into(),
+        headers: vec![("Content-Length".into(), "29".into())],
+        body: br#"{"key":"YQ==","value":"Yg=="}"#.into(),
+    };
+    let port = url.rsplit(':').next().unwrap().parse().unwrap();
+    std::thread::scope(|threads| {
+        (0..8).for_each(|_| {
+            drop(
+                threads.spawn(|| {
+                    (0..writes / 8).for_each(|_| assert_eq!(request.forward_to("127.0.0.1", port).line, "200"))
+                }),
+            )
+        })
+    });
+}
+
+fn a_cluster_rebuilt_from_git_keeps_the_earlier_snapshots() {
+    let mut case = Case::new(keep_last(2));
+    let earlier = back_up_thrice(&case);
+    case.cluster = Cluster::installed();
+    case.apply_to(&case.cluster);
+    assert_survive(&case, earlier);
+}
+
+fn a_remote_cluster_rebuilt_with_the_same_secrets_keeps_them() {
+    let (case, first, rebuilt) = (Case::new(keep_last(2)), Etcd::start(), Etcd::start());
+    age(&first.url, 200);
+    case.talos.state().data = Data::Live(first.url.clone());
+    let earlier = back_up_thrice(&case);
+    case.talos.state().data = Data::Live(rebuilt.url.clone());
+    assert_survive(&case, earlier);
+}
+
+fn a_live_clone_and_its_original_prune_only_their_own() {
+    let original = Case::on(Cluster::installed(), shared_bucket(), keep_last(2));
+    age(&original.cluster.etcd.url, 1000);
+    original.talos.state().data = Data::Live(original.cluster.etcd.url.clone());
+    let earlier = back_up_thrice(&original);
+
+    let restored = Cluster::on(Etcd::restored(&original.open(&earlier[1])), original.cluster.keys.clone(), &[]);
+    let clone = Case::unapplied(restored, shared_bucket(), &original.name, json!({}));
+    clone.talos.state().data = Data::Live(clone.cluster.etcd.url.clone());
+    clone.set_talosconfig(&json!({}));
+    clone.age_lease();
+    assert_survive(&clone, earlier);
+    assert!(!clone.event_reasons().contains(&"AttemptLost".into()), "the run that took the snapshot is not lost");
+
+    let in_turns: Vec<String> = (0..3).flat_map(|_| [original.back_up(), clone.back_up()]).collect();
+    assert_eq!(original.names(), in_turns[2..]);
+}
+
+fn a_backup_that_is_deleted_and_applied_again_continues_its_line() {
+    let case = Case::new(keep_last(1));
+    case.back_up();
+    case.cluster.k("delete").args([case.object(), format!("lease/{}", text(&case.lease()["metadata"]["name"]))]).ok();
+    case.apply_to(&case.cluster);
+    let name = case.back_up();
+    assert_eq!(case.names(), [name]);
+}
+
+fn an_origin_that_cannot_be_read_is_kept_and_reported() {
+    let (case, proxy) = Case::proxied(shared_bucket(), keep_last(1));
+    let (unmarked, unreadable) = (case.plant([2], "").remove(0), case.plant([1], "").remove(0));
+    let name = unreadable.clone();
+    proxy.script(move |request| request.line.contains(&name).then(|| s3_error(403, "AccessDenied", "")));
+    let new = case.back_up();
+    assert_eq!(case.conditions(), [SUCCEEDED, "OtherOrigins=True/Unreadable"]);
+    assert_eq!(case.names(), [unmarked.clone(), unreadable, new.clone()]);
+    case.live("prune --yes --origin unreadable").fails(2, "AccessDenied");
+    proxy.on("head", {
+        let new = new.clone();
+        move |request| {
+            if request.line.contains(&new) {
+                proxy::Reply::Send(request.forward(shared_bucket().port))
+            } else {
+                s3_error(403, "", "")
+            }
+        }
+    });
+    case.live("prune --yes --origin unreadable").ok();
+    assert_eq!(case.names(), [new]);
+}
+
+fn a_missing_raft_index_stops_pruning_and_hides_no_restore() {
+    let case = Case::new(keep_last(1));
+    case.back_up();
+    case.talos.state().raft_index = 0;
+    case.back_up();
+    assert_has(&case.message("PruneFailed"), "a restored etcd would go unnoticed");
+    case.talos.state().raft_index = 50;
+    case.back_up();
+    assert_eq!((case.names().len(), case.conditions()), (3, vec![SUCCEEDED.into(), "OtherOrigins=True/Kept".into()]));
+}

@@ -1,0 +1,207 @@
+//! Real pods from the built image, under the shipped RBAC. Each test runs on a node of its own.
+
+use std::sync::Arc;
+
+use super::talos::written_by_talos;
+use crate::lab::case::keep_last;
+use crate::lab::cluster::{FAILED, SUCCEEDED, condition, conditions};
+use crate::lab::etcd::Etcd;
+use crate::lab::node::Node;
+use crate::lab::store::{KEY_ID, SECRET_KEY};
+use crate::lab::talos::{Data, Stream};
+use crate::lab::*;
+
+tests![
+    a_firing_and_a_manual_job_store_snapshots_that_restore_a_cluster,
+    the_readme_route_works_with_a_prefix_and_generated_secrets,
+    sync_runs_as_a_pod_and_reports_pods_that_die,
+];
+
+/// As the talosconfig of a talos.dev ServiceAccount has it.
+fn in_cluster() -> Value {
+    json!({"endpoints": ["talos.default"]})
+}
+
+pub fn start(name: &str, spec: Value) -> (Node, Case) {
+    let cluster = Cluster::installed();
+    let case = Case::unapplied(cluster.clone(), Bucket::minio_with_private_ca(&[]), name, spec);
+    (Node::join(&cluster), case)
+}
+
+fn a_firing_and_a_manual_job_store_snapshots_that_restore_a_cluster() {
+    let (node, mut case) = start("home", keep_last(2));
+    let cluster = case.cluster.clone();
+    case.talos.state().data = Data::Live(cluster.etcd.url.clone());
+    case.apply_to(&cluster);
+    case.set_talosconfig(&in_cluster());
+    case.edit(json!({"schedule": "0 0 1 1 *"}));
+    cluster.apply(product().arg("render").input(cluster.k("get -o yaml").arg(case.object()).ok()).ok());
+    cluster.k("create configmap before --from-literal=made=before").ok();
+
+    let tenant = merged(
+        case.manifest.clone(),
+        &json!({"metadata": {"namespace": "default"}, "spec": {"schedule": "* * * * *", "destination": {"s3": {"prefix": "tenant"}}}}),
+    );
+    let rendered = product().words("render --with-input").input(tenant.to_string()).ok();
+    cluster.apply(&rendered);
+    super::origins::age(&cluster.etcd.url, 4000);
+    let fired = node.await_firing(text(&yaml(&rendered)[1]["metadata"]["name"])).complete();
+    let status = cluster.get("talosetcdbackup home -n default")["status"].clone();
+    let key = text(&status["lastSnapshot"]["key"]);
+    assert_has(text(&fired.ended["message"]), key);
+    assert_eq!(
+        (case.bucket.metadata(key, "trigger"), &status["lastManualBackup"]),
+        (Some("schedule".into()), &Value::Null)
+    );
+    let first: Value = serde_json::from_str(fired.logs.lines().next().unwrap()).unwrap();
+    assert_eq!(json!([first["version"], first["backup"]]), json!([env!("CARGO_PKG_VERSION"), "default/home"]));
+
+    node.run_job("home", "first").complete();
+    node.run_job("home", "second").complete();
+    assert_eq!(case.status()["lastManualBackup"], cluster.get("job second")["metadata"]["creationTimestamp"]);
+    let earlier = case.names();
+
+    // The snapshot holds the very Job and Lease that took it, and the controllers and kubelet find them running.
+    let (snapshot, keys) = (case.open(&earlier[1]), cluster.keys.clone());
+    drop((node, cluster));
+    let Case { cluster, bucket, talos, key, name, manifest } = case;
+    drop(Arc::into_inner(cluster).unwrap());
+    case = Case { cluster: Cluster::on(Etcd::restored(&snapshot), keys, &[]), bucket, talos, key, name, manifest };
+    case.talos.state().data = Data::Live(case.cluster.etcd.url.clone());
+    assert_eq!(case.cluster.get("configmap before")["data"]["made"], "before");
+    assert!(text(&case.lease()["spec"]["holderIdentity"]).starts_with("second-"));
+
+    let node = Node::join(&case.cluster);
+    node.await_job("second");
+    ["third", "fourth", "fifth"].into_iter().for_each(|job| drop(node.run_job("home", job).complete()));
+    assert_eq!((case.names().len(), &case.names()[..2]), (4, &earlier[..]));
+    assert_eq!(case.conditions(), [SUCCEEDED, "OtherOrigins=True/Kept"]);
+    assert!(!case.event_reasons().contains(&"AttemptLost".into()));
+}
+
+/// The `sh` block of a page that holds `part`.
+fn block(page: &str, part: &str) -> String {
+    read(repo(page))
+        .split("```sh\n")
+        .skip(1)
+        .map(|block| block.split("```").next().unwrap().to_owned())
+        .find(|block| block.contains(part))
+        .unwrap()
+}
+
+fn the_readme_route_works_with_a_prefix_and_generated_secrets() {
+    let (node, case) = start("home", json!({}));
+    let (cluster, tree) = (&case.cluster, checkout());
+    cluster.define(&[super::overlays::TALOS_ACCOUNT]);
+    let example = tree.join("kustomize/overlays/self-backup");
+    write(
+        &example,
+        "backup.yaml",
+        read(example.join("backup.yaml"))
+            .replace("https://s3.example.com", &case.bucket.endpoint)
+            .replace("17 * * * *", "0 0 1 1 *"),
+    );
+    write(&tree, "ca.crt", case.bucket.ca.as_ref().unwrap());
+    let literals = [
+        format!("accessKeyID={KEY_ID}"),
+        format!("secretAccessKey={SECRET_KEY}"),
+        format!("ageRecipients={}", case.key.public),
+    ];
+    let overlay = json!({
+        "namespace": RUNNER, "namePrefix": "my-", "resources": ["kustomize/overlays/self-backup"],
+        "images": [{"name": "registry.example.com/talos-etcd-backup", "newName": "localhost/talos-etcd-backup", "newTag": "dev"}],
+        "secretGenerator": [{"name": "etcd-backup-s3", "literals": literals, "files": ["ca.crt"]}],
+    });
+    write(&tree, "kustomization.yaml", overlay.to_string());
+    cluster.kubectl().words("apply -k").arg(&tree).ok();
+    let status = || cluster.get("talosetcdbackup my-etcd")["status"].clone();
+
+    // Talos has not filled the Secret yet. Exit code 2 gets no retry.
+    let early = node.run_job("my-etcd", "early");
+    assert_eq!((early.is_complete, early.pods, &early.ended["exitCode"]), (false, 1, &json!(2)));
+    assert_has(text(&early.ended["message"]), "Secret etcd-backup/my-etcd-backup-talos does not exist");
+    assert_eq!(condition(&status(), "Ready")["message"], early.ended["message"]);
+
+    let account = cluster.get("serviceaccounts.talos.dev my-etcd-backup-talos")["metadata"].clone();
+    let secret =
+        cluster::secret(text(&account["name"]), RUNNER, &json!({"talosconfig": case.talos.config(&in_cluster())}));
+    cluster.apply(written_by_talos(secret, text(&account["uid"])));
+    let documented = |page: &str, part: &str| {
+        cluster
+            .admin(tool("bash"))
+            .args(["-euo", "pipefail", "-c", &block(page, part).replace("cronjob/etcd", "cronjob/my-etcd")])
+            .ok()
+    };
+    let check = documented("docs/troubleshooting.md", "--from=cronjob/etcd");
+    assert!(
+        check.contains("ok    endpoint talos.default:50000") && check.contains("ok    RBAC") && !check.contains("FAIL"),
+        "{check}"
+    );
+    let printed = documented("docs/monitoring.md", "pre-upgrade");
+    assert_has(&printed, &case.key_of(&case.names()[0]));
+    assert!(case.open(&case.names()[0]) == etcd::small_snapshot());
+    assert_eq!(conditions(&status()), [SUCCEEDED]);
+
+    // Deleting the pod sends SIGTERM to a PID 1, and the Job's retry succeeds.
+    case.talos.set_streams(Stream::Held);
+    cluster.k("create job evicted --from=cronjob/my-etcd").ok();
+    case.talos.await_held();
+    cluster.k("delete pod -l job-name=evicted").ok();
+    assert_has(text(&condition(&status(), "Ready")["message"]), "SIGTERM");
+    case.talos.set_streams(Stream::Whole);
+    node.await_job("evicted").complete();
+
+    cluster.patch("talosetcdbackup my-etcd", &json!({"spec": {"suspend": true}}));
+    let suspended = node.run_job("my-etcd", "suspended");
+    assert_eq!((suspended.is_complete, suspended.pods, case.names().len()), (false, 1, 2));
+}
+
+fn sync_runs_as_a_pod_and_reports_pods_that_die() {
+    let (node, case) = start("home", json!({"schedule": "0 0 1 1 *"}));
+    let cluster = &case.cluster;
+    cluster.kubectl().args(["apply", "-k", &repo("kustomize/components/sync")]).ok();
+    cluster.patch("cronjob talos-etcd-backup-sync", &json!({"spec": {"schedule": "0 0 1 1 *"}}));
+    case.apply_to(cluster);
+    cluster.k(format!("annotate {} ichor.maesh.dev/backup-now={}", case.object(), ago(1).to_rfc3339())).ok();
+    node.run_job("talos-etcd-backup-sync", "pass").complete();
+    node.await_job(text(&cluster.items("jobs -l app.kubernetes.io/component=backup")[0]["metadata"]["name"]))
+        .complete();
+    assert_eq!((case.names().len(), case.conditions()), (1, vec![SUCCEEDED.into()]));
+    assert_has(&node.run_job("talos-etcd-backup-sync", "idle").complete().logs, "Nothing to do");
+
+    case.talos.serve(etcd::large_snapshot());
+    let deaths = [
+        (
+            "hungry",
+            json!({"resources": {"requests": {"memory": "12Mi"}, "limits": {"memory": "12Mi"}}}),
+            600,
+            "out of memory",
+        ),
+        (
+            "absent",
+            json!({"image": "localhost/absent:1", "imagePullPolicy": "Never"}),
+            600,
+            "cannot start: ErrImageNeverPull",
+        ),
+        ("late", json!({"image": "localhost/absent:1", "imagePullPolicy": "Never"}), 1, "DeadlineExceeded"),
+    ];
+    for (count, (name, changes, deadline, complaint)) in (1..).zip(deaths) {
+        let mut job = cluster.k(format!("create job {name} --from=cronjob/home --dry-run=client -o json")).json();
+        (job["spec"]["backoffLimit"], job["spec"]["activeDeadlineSeconds"]) = (json!(0), json!(deadline));
+        let container = &mut job["spec"]["template"]["spec"]["containers"][0];
+        *container = merged(container.take(), &changes);
+        cluster.apply(job);
+        match name {
+            "absent" => until("the pull to fail", || {
+                cluster.k("get pods -l job-name=absent").ok().contains("ErrImageNeverPull")
+            }),
+            _ => assert!(!node.await_job(name).is_complete),
+        }
+        node.run_job("talos-etcd-backup-sync", &format!("after-{name}")).complete();
+        assert_has(&case.message("Ready"), complaint);
+        assert_eq!(
+            (case.conditions(), case.status()["consecutiveFailures"].clone()),
+            (vec![FAILED.into()], json!(count))
+        );
+    }
+}

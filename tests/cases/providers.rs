@@ -1,0 +1,160 @@
+//! Habits of stores that cannot run here, played by a proxy before MinIO.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use crate::lab::case::keep_last;
+use crate::lab::cluster::SUCCEEDED;
+use crate::lab::proxy::{Message, Reply, respond, s3_error};
+use crate::lab::store::SECRET_KEY;
+use crate::lab::*;
+
+tests![
+    requests_suit_the_strictest_of_all_providers,
+    an_error_after_the_object_was_made_is_a_success,
+    a_completion_that_only_looks_good_is_a_failure,
+    passing_errors_are_retried,
+    the_region_is_taken_from_a_redirect_or_an_error,
+    a_skewed_clock_has_its_own_message,
+    an_object_that_appears_meanwhile_is_not_overwritten,
+    a_listing_that_loops_or_lags_prunes_nothing,
+    what_a_store_says_is_shown_without_secrets_or_escapes,
+];
+
+fn requests_suit_the_strictest_of_all_providers() {
+    let (case, proxy) = Case::proxied(shared_bucket(), keep_last(1));
+    case.talos.serve(etcd::large_snapshot());
+    case.plant(1..3, "");
+    proxy.script(|request| {
+        let has = |prefix: &str| request.headers.iter().any(|(name, _)| name.to_lowercase().starts_with(prefix));
+        let is_refused = has("x-amz-checksum")
+            || has("x-amz-sdk-checksum")
+            || has("x-amz-trailer")
+            || has("content-encoding")
+            || has("transfer-encoding")
+            || has("if-none-match")
+            || request.line.contains("?delete")
+            || (request.operation() == "part" && !has("content-md5"));
+        is_refused.then(|| s3_error(501, "NotImplemented", "a header that not every store takes"))
+    });
+    let name = case.back_up();
+    assert_eq!((case.names(), case.conditions()), (vec![name], vec![SUCCEEDED.into()]));
+
+    let mut parts: Vec<Message> = proxy.seen().into_iter().filter(|request| request.operation() == "part").collect();
+    parts.sort_by_key(|part| part.line.split("partNumber=").nth(1).unwrap().to_owned());
+    let sizes: Vec<usize> = parts.iter().map(|part| part.header("content-length").unwrap().parse().unwrap()).collect();
+    assert!(matches!(sizes[..], [5_242_880, 5_242_880, ..5_242_880]), "{sizes:?}");
+    assert!(
+        parts.iter().all(|part| part.header("x-amz-content-sha256") == Some("UNSIGNED-PAYLOAD")),
+        "no byte is hashed twice"
+    );
+}
+
+fn an_error_after_the_object_was_made_is_a_success() {
+    let (case, proxy) = Case::proxied(shared_bucket(), json!({}));
+    let replies: [fn() -> Reply; 3] =
+        [|| s3_error(504, "GatewayTimeout", ""), || s3_error(404, "NoSuchUpload", ""), || Reply::HangUp];
+    for reply in replies {
+        let port = case.bucket.port;
+        proxy.on("complete", move |request| (request.forward(port), reply()).1);
+        case.back_up();
+    }
+    assert_eq!((case.names().len(), proxy.count("complete")), (3, 3));
+}
+
+fn a_completion_that_only_looks_good_is_a_failure() {
+    let (case, proxy) = Case::proxied(shared_bucket(), json!({"verification": "Stream"}));
+    let replies: [fn() -> Reply; 2] = [|| s3_error(200, "InternalError", "late"), || respond(200, "")];
+    for (count, reply) in (1..).zip(replies) {
+        proxy.on("complete", move |_| reply());
+        case.hasty().fails(1, "uploading: ");
+        assert_eq!(
+            (case.names().len(), proxy.count("abort"), case.status()["lastSnapshot"].clone()),
+            (0, count, Value::Null)
+        );
+    }
+}
+
+fn passing_errors_are_retried() {
+    let (case, proxy) = Case::proxied(shared_bucket(), json!({}));
+    let (count, port) = (AtomicUsize::new(0), case.bucket.port);
+    proxy.script(move |request| match count.fetch_add(1, Ordering::Relaxed) % 4 {
+        0 if request.operation() == "part" => {
+            Some(Reply::Send(Message { body: vec![0; request.body.len()], ..request.clone() }.forward(port)))
+        }
+        0 => Some(s3_error(503, "SlowDown", "")),
+        1 => Some(Reply::HangUp),
+        2 => Some(respond(502, "<html>Bad Gateway</html>")),
+        _ => None,
+    });
+    case.hasty().ok();
+    assert!(case.open(&case.names()[0]) == etcd::small_snapshot());
+}
+
+fn the_region_is_taken_from_a_redirect_or_an_error() {
+    let (case, proxy) = Case::proxied(shared_bucket(), json!({}));
+    let replies: [fn() -> Reply; 2] = [
+        || {
+            Reply::Send(Message {
+                line: "301".into(),
+                headers: vec![("x-amz-bucket-region".into(), "ap-far-1".into())],
+                body: Vec::new(),
+            })
+        },
+        || respond(400, "<Error><Code>AuthorizationHeaderMalformed</Code><Region>ap-far-1</Region></Error>"),
+    ];
+    for reply in replies {
+        proxy.script(move |request| (!request.header("authorization").unwrap().contains("/ap-far-1/")).then(reply));
+        case.back_up();
+    }
+    assert_eq!(case.conditions(), [SUCCEEDED]);
+}
+
+fn a_skewed_clock_has_its_own_message() {
+    let (case, proxy) = Case::proxied(shared_bucket(), json!({}));
+    proxy.script(|_| Some(s3_error(403, "RequestTimeTooSkewed", "The difference is too large.")));
+    case.hasty().fails(1, "this clock and the store's are too far apart");
+}
+
+fn an_object_that_appears_meanwhile_is_not_overwritten() {
+    let (case, proxy) = Case::proxied(shared_bucket(), json!({}));
+    let bucket = case.bucket.clone();
+    proxy.script(move |request| {
+        if request.operation() == "part" {
+            bucket.put(
+                request.line.split(['?', ' ']).nth(1).unwrap().trim_start_matches("/backups/"),
+                b"a clone's",
+                "",
+            );
+        }
+        None
+    });
+    case.runner().fails(1, "is never overwritten");
+    proxy.behave();
+    assert_eq!(case.bucket.get(&case.key_of(&case.names()[0])), b"a clone's");
+}
+
+fn a_listing_that_loops_or_lags_prunes_nothing() {
+    let (case, proxy) = Case::proxied(shared_bucket(), keep_last(1));
+    let entry = |name: &String| format!("<Contents><Key>{}</Key><Size>7</Size></Contents>", case.key_of(name));
+    let entries: String = case.plant(1..3, "").iter().map(entry).collect();
+    let looping = "<IsTruncated>true</IsTruncated><NextContinuationToken>again</NextContinuationToken>";
+    for (count, (more, complaint)) in
+        (3..).zip([(looping, "does not lead to its next page"), ("", "not in the store's listing")])
+    {
+        let page = format!("<ListBucketResult>{entries}{more}</ListBucketResult>");
+        proxy.on("list", move |_| respond(200, &page));
+        case.back_up();
+        assert_has(&case.message("PruneFailed"), complaint);
+        assert_eq!(case.names().len(), count);
+    }
+}
+
+fn what_a_store_says_is_shown_without_secrets_or_escapes() {
+    let (case, proxy) = Case::proxied(shared_bucket(), json!({}));
+    case.set_credentials(&json!({"sessionToken": "token-of-the-session"}));
+    proxy.script(|request| {
+        Some(s3_error(400, "Odd", &format!("{SECRET_KEY}&#10;{}", request.header("x-amz-security-token").unwrap())))
+    });
+    case.runner().fails(2, "400 Odd [hidden]");
+    assert_has(&case.message("Ready"), r"(400 Odd [hidden]\n[hidden])");
+}

@@ -1,0 +1,219 @@
+//! One backup with all that it needs: its Secrets, a Talos, a prefix and a key.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use super::cluster::{self, condition, conditions, secret};
+use super::pki::AgeKey;
+use super::proxy::Proxy;
+use super::store::{KEY_ID, SECRET_KEY};
+use super::talos::Talos;
+use super::{Bucket, Cluster, Output, RUNNER, Run, Value, ago, file, json, list, merged, name_at, product, text};
+
+pub struct Case {
+    pub cluster: Arc<Cluster>,
+    pub bucket: Bucket,
+    pub talos: Talos,
+    pub key: AgeKey,
+    /// Of the backup, its cluster and its prefix.
+    pub name: String,
+    pub manifest: Value,
+}
+
+impl Case {
+    pub fn new(spec: Value) -> Self {
+        Self::on(super::shared_cluster(), super::shared_bucket(), spec)
+    }
+
+    pub fn in_bucket(bucket: Bucket, spec: Value) -> Self {
+        Self::on(super::shared_cluster(), bucket, spec)
+    }
+
+    /// With a scripted proxy before the store.
+    pub fn proxied(bucket: Bucket, spec: Value) -> (Self, Proxy) {
+        let proxy = Proxy::start(Some(bucket.port));
+        (Self::in_bucket(bucket, merged(json!({"destination": {"s3": {"endpoint": proxy.url}}}), &spec)), proxy)
+    }
+
+    pub fn on(cluster: Arc<Cluster>, bucket: Bucket, spec: Value) -> Self {
+        static NEXT: AtomicUsize = AtomicUsize::new(1);
+        let case = Self::unapplied(cluster, bucket, &format!("case{}", NEXT.fetch_add(1, Ordering::Relaxed)), spec);
+        case.apply_to(&case.cluster);
+        case
+    }
+
+    pub fn unapplied(cluster: Arc<Cluster>, bucket: Bucket, name: &str, spec: Value) -> Self {
+        let s3 = json!({"endpoint": bucket.endpoint, "insecure": true, "bucket": bucket.name});
+        let manifest = cluster::backup(name, RUNNER, &merged(json!({"destination": {"s3": s3}}), &spec));
+        Self { cluster, bucket, talos: Talos::start(), key: AgeKey::generate(""), name: name.to_owned(), manifest }
+    }
+
+    pub fn apply_to(&self, cluster: &Cluster) {
+        cluster.apply(list([
+            self.s3_secret(&json!({})),
+            self.talos_secret(&self.talos.config(&json!({}))),
+            self.manifest.clone(),
+        ]));
+    }
+
+    pub fn s3_secret(&self, changes: &Value) -> Value {
+        let data = json!({"accessKeyID": KEY_ID, "secretAccessKey": SECRET_KEY, "ageRecipients": self.key.public});
+        secret(&format!("{}-s3", self.name), RUNNER, &merged(merged(data, &json!({"ca.crt": self.bucket.ca})), changes))
+    }
+
+    pub fn talos_secret(&self, talosconfig: &str) -> Value {
+        secret(&format!("{}-talosconfig", self.name), RUNNER, &json!({"talosconfig": talosconfig}))
+    }
+
+    #[track_caller]
+    pub fn replace(&self, object: &Value) {
+        self.cluster.kubectl().words("replace -f -").input(object.to_string()).ok();
+    }
+
+    pub fn set_credentials(&self, changes: &Value) {
+        self.replace(&self.s3_secret(changes));
+    }
+
+    pub fn set_talosconfig(&self, changes: &Value) {
+        self.replace(&self.talos_secret(&self.talos.config(changes)));
+    }
+
+    pub fn object(&self) -> String {
+        format!("talosetcdbackup/{}", self.name)
+    }
+
+    #[track_caller]
+    pub fn edit(&self, spec: Value) {
+        self.cluster.patch(self.object(), &json!({"spec": spec}));
+    }
+
+    /// `run`, with the runner's shipped RBAC.
+    pub fn runner(&self) -> Run {
+        self.runner_through(self.cluster.port)
+    }
+
+    pub fn runner_through(&self, api_port: u16) -> Run {
+        product().env("KUBECONFIG", self.cluster.kubeconfig("runner", api_port)).args(["run", &self.name, "-n", RUNNER])
+    }
+
+    /// For tests that wait out a silence.
+    pub fn hasty(&self) -> Run {
+        self.runner().arg("--stall-timeout=3s")
+    }
+
+    /// Gives the new snapshot's name.
+    #[track_caller]
+    pub fn back_up(&self) -> String {
+        stored_name(&self.runner().output().exits(0))
+    }
+
+    pub fn status(&self) -> Value {
+        self.cluster.get(self.object())["status"].clone()
+    }
+
+    pub fn conditions(&self) -> Vec<String> {
+        conditions(&self.status())
+    }
+
+    #[track_caller]
+    pub fn message(&self, kind: &str) -> String {
+        text(&condition(&self.status(), kind)["message"]).to_owned()
+    }
+
+    pub fn event_reasons(&self) -> Vec<String> {
+        self.cluster.events(&self.name).iter().map(|event| text(&event["reason"]).to_owned()).collect()
+    }
+
+    pub fn key_of(&self, name: &str) -> String {
+        format!("{}/{name}", self.name)
+    }
+
+    /// Oldest first.
+    pub fn names(&self) -> Vec<String> {
+        self.bucket.names(&self.name)
+    }
+
+    pub fn metadata(&self, name: &str, field: &str) -> String {
+        self.bucket.metadata(&self.key_of(name), field).unwrap_or_default()
+    }
+
+    /// With the stock age and zstd.
+    #[track_caller]
+    pub fn open(&self, name: &str) -> Vec<u8> {
+        self.key.open(name, self.bucket.get(&self.key_of(name)))
+    }
+
+    /// Objects named as snapshots from so many hours ago. Gives their names, oldest first.
+    pub fn plant(&self, hours: impl IntoIterator<Item = i64>, metadata: &str) -> Vec<String> {
+        let mut names: Vec<String> = hours.into_iter().map(|hours| name_at(ago(hours * 3600))).collect();
+        names.sort();
+        self.bucket.put_many(names.iter().map(|name| self.key_of(name)), metadata);
+        names
+    }
+
+    /// A recovery command with only the manifest and the bucket's credentials: no cluster.
+    pub fn offline(&self, line: impl AsRef<str>) -> Run {
+        with_credentials(product()).words(line).args(["-f", &file(self.manifest.to_string())])
+    }
+
+    pub fn with_key(&self, line: impl AsRef<str>) -> Run {
+        self.offline(line).args(["--identity", &self.key.path])
+    }
+
+    /// A command on the live backup.
+    pub fn live(&self, line: impl AsRef<str>) -> Run {
+        self.cluster.admin(product()).words(line).args(["--backup", &self.name])
+    }
+
+    pub fn check(&self) -> Run {
+        self.cluster.admin(product()).args(["check", &self.name])
+    }
+
+    pub fn apply_cronjob(&self) {
+        self.cluster.apply(product().arg("render").input(self.manifest.to_string()).ok());
+    }
+
+    /// `run` as the pod of a Job from `kubectl create job --from`, or of one that the schedule would start.
+    pub fn runner_in_job(&self, job: &str, is_scheduled: bool) -> Run {
+        let job = format!("{}-{job}", self.name);
+        self.cluster.k(format!("create job {job} --from=cronjob/{}", self.name)).ok();
+        if is_scheduled {
+            self.cluster.k(format!("annotate job {job} cronjob.kubernetes.io/instantiate-")).ok();
+        }
+        self.runner().env("POD_NAME", self.cluster.create_pod_of(&job))
+    }
+
+    pub fn lease(&self) -> Value {
+        let uid = self.cluster.get(self.object())["metadata"]["uid"].clone();
+        let is_ours = |lease: &Value| {
+            let journal = text(&lease["metadata"]["annotations"]["ichor.maesh.dev/journal"]);
+            journal.contains(text(&uid)) || journal.contains(&format!("/{}/", self.name))
+        };
+        self.cluster.items("leases").into_iter().find(is_ours).unwrap_or_default()
+    }
+
+    /// Spares a test the wait for a dead holder's Lease to lapse.
+    pub fn age_lease(&self) {
+        if let Some(name) = self.lease()["metadata"]["name"].as_str() {
+            self.cluster.patch(format!("lease {name}"), &json!({"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}}));
+        }
+    }
+}
+
+pub fn with_credentials(run: Run) -> Run {
+    run.env("AWS_ACCESS_KEY_ID", KEY_ID).env("AWS_SECRET_ACCESS_KEY", SECRET_KEY)
+}
+
+#[track_caller]
+pub fn stored_name(output: &Output) -> String {
+    output
+        .stdout
+        .split([' ', '/'])
+        .find(|word| word.ends_with(".age"))
+        .unwrap_or_else(|| panic!("{}", output.stderr))
+        .to_owned()
+}
+
+pub fn keep_last(count: u32) -> Value {
+    json!({"retention": {"keepLast": count}})
+}

@@ -1,0 +1,3 @@
+FROM scratch
+COPY busybox /
+ENTRYPOINT ["/busybox", "sleep", "86400"]

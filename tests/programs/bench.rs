@@ -1,0 +1,171 @@
+//! `make bench`: the release binary beside the stock tools, in turns, on one stand-in and one MinIO.
+
+use std::time::{Duration, Instant};
+
+use super::fill;
+use crate::cases::{pods, sync};
+use crate::lab::case::{keep_last, with_credentials};
+use crate::lab::relay::{Link, Relay};
+use crate::lab::store::{KEY_ID, SECRET_KEY};
+use crate::lab::*;
+
+#[derive(Clone, Copy, Default)]
+struct Cost {
+    wall: f64,
+    cpu: f64,
+    peak_mib: f64,
+    disk_mb: f64,
+    stored_mb: f64,
+}
+
+type Way<'a> = (&'a str, &'a dyn Fn() -> Cost);
+
+fn shipped(run: Run) -> Run {
+    run.with_program(repo("dist/talos-etcd-backup"))
+}
+
+/// GNU time adds up the CPU time of a process and its children, and gives the peak of the largest.
+fn measure(run: Run) -> Cost {
+    let report = folder().join("time");
+    let timed = run.under(tool("time").args(["-f", "%U %S %M %O", "-o"]).arg(&report));
+    let start = Instant::now();
+    timed.ok();
+    let wall = start.elapsed().as_secs_f64();
+    let figures: Vec<f64> = read(report).split_whitespace().map(|figure| figure.parse().unwrap()).collect();
+    Cost {
+        wall,
+        cpu: figures[0] + figures[1],
+        peak_mib: figures[2] / 1024.0,
+        disk_mb: figures[3] * 512.0 / 1e6,
+        stored_mb: 0.0,
+    }
+}
+
+/// One round to warm up, then the medians. The first way is the one that the ratios are of.
+fn compare(title: &str, rounds: usize, ways: &[Way<'_>]) {
+    let samples: Vec<Vec<Cost>> = (0..=rounds).map(|_| ways.iter().map(|(_, way)| way()).collect()).collect();
+    let median = |way: usize, figure: fn(&Cost) -> f64| {
+        let mut figures: Vec<f64> = samples[1..].iter().map(|round| figure(&round[way])).collect();
+        figures.sort_by(f64::total_cmp);
+        figures[rounds / 2]
+    };
+    println!(
+        "\n| {title} | Wall s | ratio | CPU s | ratio | Peak MiB | On disk MB | Stored MB |\n|---|--:|--:|--:|--:|--:|--:|--:|"
+    );
+    for (way, (name, _)) in ways.iter().enumerate() {
+        let timed = |figure| format!("{:.2} | {:.2}", median(way, figure), median(way, figure) / median(0, figure));
+        let (peak, disk, stored) =
+            (median(way, |cost| cost.peak_mib), median(way, |cost| cost.disk_mb), median(way, |cost| cost.stored_mb));
+        println!(
+            "| {name} | {} | {} | {peak:.0} | {disk:.0} | {stored:.1} |",
+            timed(|cost| cost.wall),
+            timed(|cost| cost.cpu)
+        );
+    }
+}
+
+/// A shell in an empty folder, with the stock tools set up for the case.
+fn stock(case: &Case, store: &str, talosconfig: &str, script: &str) -> Cost {
+    let desk = folder();
+    let shell = tool("bash")
+        .args(["-euo", "pipefail", "-c", script])
+        .dir(&desk)
+        .env("TALOSCONFIG", talosconfig)
+        .env("KEY", &case.key.path);
+    let cost = measure(
+        shell.env("RECIPIENT", &case.key.public).env("MC_HOST_lab", format!("http://{KEY_ID}:{SECRET_KEY}@{store}")),
+    );
+    let stored = std::fs::metadata(desk.join("db.zst.age")).map_or(0, |file| file.len());
+    std::fs::remove_dir_all(desk).unwrap();
+    Cost { stored_mb: stored as f64 / 1e6, ..cost }
+}
+
+fn compare_backups(case: &Case, title: &str, rounds: usize, [talos, store]: [String; 2]) {
+    let config = case.talos.config(&json!({"endpoints": [talos]}));
+    case.replace(&case.talos_secret(&config));
+    let config = file(config);
+    let steps = r#"talosctl -n 192.0.2.2 etcd snapshot db; zstd -q -3 db; age -r "$RECIPIENT" -o db.zst.age db.zst; mc -q cp db.zst.age lab/backups/stock"#;
+    let ours = |verification: &str| {
+        case.edit(
+            json!({"verification": verification, "destination": {"s3": {"endpoint": format!("http://{store}")}}}),
+        );
+        // A name holds whole seconds, and a run waits for one of its own.
+        std::thread::sleep(Duration::from_secs(1));
+        let cost = measure(shipped(case.runner()));
+        Cost { stored_mb: case.status()["lastSnapshot"]["size"].as_f64().unwrap() / 1e6, ..cost }
+    };
+    let floor = || measure(tool(std::env::current_exe().unwrap()).args(["drain", &config]));
+    let ways: [Way<'_>; 4] = [
+        ("stock tools", &|| stock(case, &store, &config, steps)),
+        ("`Stream`", &|| ours("Stream")),
+        ("`ReadBack`", &|| ours("ReadBack")),
+        ("only draining", &floor),
+    ];
+    compare(title, rounds, &ways);
+}
+
+fn compare_restores(case: &Case, title: &str, rounds: usize) {
+    let (name, store) = (case.names().pop().unwrap(), &case.bucket.endpoint["http://".len()..]);
+    let pipe = format!(r#"mc cat {} | age -d -i "$KEY" | zstd -d >db"#, case.bucket.path(&case.key_of(&name)));
+    let ours = || {
+        let path = folder().join("db");
+        let restore = with_credentials(product())
+            .words(format!("restore {name} -i {} --from s3://backups/{}", case.key.path, case.name));
+        let cost = measure(shipped(restore.args(["--endpoint", &case.bucket.endpoint, "-o"]).arg(&path)));
+        std::fs::remove_file(path).unwrap();
+        cost
+    };
+    compare(
+        title,
+        rounds,
+        &[("`mc cat`, `age -d`, `zstd -d`", &|| stock(case, store, "", &pipe)), ("`restore`", &ours)],
+    );
+}
+
+pub fn run() {
+    let snapshots = [(120, 9), (1200, 3)].map(|(megabytes, rounds)| (fill::snapshot(megabytes), rounds));
+    let case = Case::new(keep_last(2));
+    let ports = [case.talos.ports[0], case.bucket.port];
+    for (snapshot, rounds) in &snapshots {
+        let size = format!("{} MB", snapshot.len() / 1_000_000);
+        case.talos.serve(snapshot.clone());
+        compare_backups(&case, &format!("Backup of {size}"), *rounds, ports.map(|port| format!("127.0.0.1:{port}")));
+        compare_restores(&case, &format!("Restore of {size}"), *rounds);
+    }
+    case.talos.serve(snapshots[0].0.clone());
+    let far = ports.map(|port| Relay::to(port, Link { delay: Duration::from_millis(20), ..Link::default() }).address());
+    compare_backups(&case, "The smaller backup, 40 ms away", 3, far);
+
+    let cluster = sync::cluster_with_sync();
+    sync::create_backups(&cluster, 1000);
+    let [first, idle] = [(); 2].map(|()| measure(shipped(cluster.product_as("sync").arg("sync"))));
+    println!(
+        "\nsync of 1,000 backups: {:.1} s and {:.0} MiB to create them all, {:.1} s with nothing to do",
+        first.wall, first.peak_mib, idle.wall
+    );
+    println!(
+        "Image: {:.1} MB with gzip",
+        tool("gzip").args(["-c", &repo("dist/image.tar")]).bytes().len() as f64 / 1e6
+    );
+    print!(
+        "{}",
+        if node::is_root() {
+            node::enter("bench")
+        } else {
+            "NOT RUN: the pod limited to 64 MiB, which needs root.\n".into()
+        }
+    );
+}
+
+pub fn in_a_small_pod() {
+    let (node, case) = pods::start("large", json!({"schedule": "0 0 1 1 *"}));
+    case.talos.serve(fill::snapshot(1200));
+    case.apply_to(&case.cluster);
+    let limit = file(
+        "spec: {jobTemplate: {spec: {template: {spec: {containers: [{name: backup, resources: {limits: {memory: 64Mi}}}]}}}}}",
+    );
+    case.cluster.apply(product().args(["render", "--patch", &limit]).input(case.manifest.to_string()).ok());
+    let job = node.run_job("large", "large").complete();
+    assert_eq!((job.pods, case.status()["lastSnapshot"]["verification"].clone()), (1, json!("ReadBack")));
+    println!("In a real pod limited to 64 MiB, over TLS and read back: {}", text(&job.ended["message"]));
+}

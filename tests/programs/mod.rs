@@ -1,0 +1,7 @@
+//! What the Makefile runs on the lab besides the tests.
+
+pub mod bench;
+pub mod chaos;
+pub mod demo;
+pub mod drain;
+mod fill;
