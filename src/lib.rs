@@ -14,6 +14,7 @@ mod sync;
 
 mod catalog;
 mod fetch;
+mod heartbeat;
 mod setup;
 mod stop;
 

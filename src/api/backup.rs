@@ -115,8 +115,9 @@ impl Backup {
 
 /// Parses `value`, found at `root`, and adds the paths of the fields that `T` has no place for.
 pub fn parse_noting_unknown<T: DeserializeOwned>(root: &str, value: Value, unknown: &mut Vec<String>) -> Result<T> {
-    // `?` is how serde_ignored marks a step into an Option.
-    let mut note = |path: serde_ignored::Path<'_>| unknown.push(format!("{root}.{path}").replace(".?", ""));
+    // `?` is how serde_ignored marks a step into an Option. As `dyn`, so that all types share one copy of each parser.
+    let mut note: &mut dyn FnMut(serde_ignored::Path<'_>) =
+        &mut |path| unknown.push(format!("{root}.{path}").replace(".?", ""));
     serde_path_to_error::deserialize(serde_ignored::Deserializer::new(value, &mut note)).map_err(|error| {
         let path = format!("{root}.{}", error.path());
         let cause = format!("{}: {}", path.trim_end_matches('.'), without_value(&error.inner().to_string()));

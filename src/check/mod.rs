@@ -8,8 +8,8 @@ use serde::Serialize;
 
 use crate::api::{Backup, Spec};
 use crate::error::{Error, Fault, Result};
+use crate::heartbeat::Heartbeat;
 use crate::kubernetes::Cluster;
-use crate::run::Heartbeat;
 use crate::setup::{self, Key, Setup};
 use crate::snapshot::Keyring;
 use crate::store::Location;

@@ -7,7 +7,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::Cluster;
-use crate::api::rules;
+use crate::api::{parse_noting_unknown, rules};
 use crate::error::{Error, Fault, Result, chain};
 use crate::net;
 
@@ -135,8 +135,10 @@ impl Cluster {
         loop {
             let mut query = form_urlencoded::Serializer::new(String::new());
             let query = query.extend_pairs(filters).append_pair("continue", &token).finish();
-            let page: Page =
-                self.send(Method::GET, &format!("{}?limit={PAGE}&{query}", collection.path()), None).await?;
+            let page = self
+                .exchange_until_answered(Method::GET, &format!("{}?limit={PAGE}&{query}", collection.path()), None)
+                .await?;
+            let page: Page = serde_json::from_str(&page).map_err(unreadable)?;
             for item in page.items.unwrap_or_default() {
                 digests.extend(digest(parse(item.get())?));
             }
@@ -181,9 +183,13 @@ impl Cluster {
     }
 }
 
-/// serde's own message may quote a Secret.
+/// By way of the parser that `render` has anyway: a second one for the pod types would add a megabyte to the image.
 fn parse<T: DeserializeOwned>(text: &str) -> Result<T, ApiError> {
-    let unreadable =
-        |_| Error::transient("the API server's answer cannot be read", "Look at the API server, or a proxy before it.");
-    Ok(serde_json::from_str(text).map_err(unreadable)?)
+    let value = serde_json::from_str(text).map_err(unreadable)?;
+    parse_noting_unknown("", value, &mut Vec::new()).map_err(unreadable)
+}
+
+/// The parser's own message may quote a Secret.
+fn unreadable(_: impl std::error::Error) -> ApiError {
+    Error::transient("the API server's answer cannot be read", "Look at the API server, or a proxy before it.").into()
 }

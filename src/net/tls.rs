@@ -58,7 +58,10 @@ pub fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>> {
 pub fn explain(cause: &str, untrusted_remedy: &str) -> Option<Error> {
     let (_, detail) = cause.split_once("invalid peer certificate: ")?;
     Some(if detail.contains("not valid for name") {
-        Error::setup(format!("its {detail}"), "Use a name or address that the certificate lists.")
+        Error::setup(
+            format!("the name is not in its certificate ({detail})"),
+            "Use a name or address that the certificate lists.",
+        )
     } else if detail.contains("expired") || detail.contains("not valid yet") {
         Error::transient(format!("its certificate is not valid now ({detail})"), CLOCK_REMEDY)
     } else {

@@ -12,14 +12,13 @@ mod warnings;
 
 use std::rc::Rc;
 
-pub use heartbeat::Heartbeat;
-
 use self::launch::Launch;
 use self::take::Stored;
 use self::turn::Turn;
 use crate::api::{Backup, Findings};
 use crate::clock::{self, Time};
 use crate::error::{Result, Within};
+use crate::heartbeat::Heartbeat;
 use crate::kubernetes::Cluster;
 use crate::setup::{self, Key, Setup};
 use crate::stop::Stop;

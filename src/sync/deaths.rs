@@ -1,7 +1,8 @@
 //! Attempts that may have ended, or never begun, without a word in status.
 
 use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Pod, PodSpec};
+use kube::core::ObjectMeta;
 
 use crate::api::{self, Backup, Id, Status};
 use crate::clock::{self, Time};
@@ -31,9 +32,17 @@ impl Death {
     }
 }
 
+/// The backup that a pod attempts. One made from the same template to run `check` attempts none.
+fn attempted(metadata: &ObjectMeta, pod: &PodSpec, namespace: &str) -> Option<Id> {
+    let container = pod.containers.iter().find(|container| container.name == CONTAINER)?;
+    backup_of(metadata, namespace)
+        .filter(|_| container.args.iter().flatten().next().is_some_and(|command| command == "run"))
+}
+
 /// Kubernetes deletes the pods of a Job that runs out of time, so only the Job is left to tell.
 pub fn of_job(job: &Job) -> Option<(Id, Death)> {
-    let backup = backup_of(job.spec.as_ref()?.template.metadata.as_ref()?, job.metadata.namespace.as_ref()?)?;
+    let template = &job.spec.as_ref()?.template;
+    let backup = attempted(template.metadata.as_ref()?, template.spec.as_ref()?, job.metadata.namespace.as_ref()?)?;
     let failed = job
         .status
         .as_ref()?
@@ -51,7 +60,7 @@ pub fn of_job(job: &Job) -> Option<(Id, Death)> {
 }
 
 pub fn of_pod(pod: &Pod) -> Option<(Id, Death)> {
-    let backup = backup_of(&pod.metadata, pod.metadata.namespace.as_ref()?)?;
+    let backup = attempted(&pod.metadata, pod.spec.as_ref()?, pod.metadata.namespace.as_ref()?)?;
     let (name, began, status) = (pod.metadata.name.as_ref()?, clock::created(&pod.metadata)?, pod.status.as_ref()?);
     let state = status
         .container_statuses

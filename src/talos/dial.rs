@@ -6,7 +6,7 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use rustls::pki_types::ServerName;
-use tokio::io::BufReader;
+use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tower::{BoxError, ServiceExt};
@@ -73,7 +73,12 @@ impl Dialer {
         }
         let connect = async {
             let socket = self.socket(uri, proxy).await?;
-            Ok::<_, BoxError>(self.tls.connect(name, BufReader::with_capacity(READ_BUFFER, socket)).await?)
+            let mut transport = self.tls.connect(name, BufReader::with_capacity(READ_BUFFER, socket)).await?;
+            // Under TLS 1.3 a refusal comes after the handshake, in place of the server's first words.
+            if let Ok(greeting) = tokio::time::timeout(self.patience.brief() / 4, transport.fill_buf()).await {
+                greeting?;
+            }
+            Ok::<_, BoxError>(transport)
         };
         let cause = match tokio::time::timeout(self.patience.brief(), connect).await {
             Ok(Ok(transport)) => return Ok(transport),

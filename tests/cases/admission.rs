@@ -49,7 +49,7 @@ fn defaults_are_filled_in_and_explained() {
 fn admitted(objects: Vec<Value>) -> BTreeSet<String> {
     let created = shared_cluster()
         .kubectl()
-        .words("create --dry-run=server -o name -f -")
+        .words("create --validate=false --dry-run=server -o name -f -")
         .input(list(objects).to_string())
         .output();
     created.stdout.lines().map(|line| line.split_once('/').unwrap().1.to_owned()).collect()

@@ -1,6 +1,7 @@
 //! Habits of stores that cannot run here, played by a proxy before MinIO.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::collections::HashMap;
+use std::sync::Mutex;
 
 use crate::lab::case::keep_last;
 use crate::lab::cluster::SUCCEEDED;
@@ -42,7 +43,7 @@ fn requests_suit_the_strictest_of_all_providers() {
     let mut parts: Vec<Message> = proxy.seen().into_iter().filter(|request| request.operation() == "part").collect();
     parts.sort_by_key(|part| part.line.split("partNumber=").nth(1).unwrap().to_owned());
     let sizes: Vec<usize> = parts.iter().map(|part| part.header("content-length").unwrap().parse().unwrap()).collect();
-    assert!(matches!(sizes[..], [5_242_880, 5_242_880, ..5_242_880]), "{sizes:?}");
+    assert!(matches!(sizes[..], [5_242_880, 5_242_880, 5_242_880, ..5_242_880]), "{sizes:?}");
     assert!(
         parts.iter().all(|part| part.header("x-amz-content-sha256") == Some("UNSIGNED-PAYLOAD")),
         "no byte is hashed twice"
@@ -76,15 +77,17 @@ fn a_completion_that_only_looks_good_is_a_failure() {
 
 fn passing_errors_are_retried() {
     let (case, proxy) = Case::proxied(shared_bucket(), json!({}));
-    let (count, port) = (AtomicUsize::new(0), case.bucket.port);
-    proxy.script(move |request| match count.fetch_add(1, Ordering::Relaxed) % 4 {
-        0 if request.operation() == "part" => {
-            Some(Reply::Send(Message { body: vec![0; request.body.len()], ..request.clone() }.forward(port)))
+    let (tries, port) = (Mutex::new(HashMap::new()), case.bucket.port);
+    proxy.script(move |request| {
+        match *tries.lock().unwrap().entry(request.operation()).and_modify(|tries| *tries += 1).or_insert(0) % 4 {
+            0 if request.operation() == "part" => {
+                Some(Reply::Send(Message { body: vec![0; request.body.len()], ..request.clone() }.forward(port)))
+            }
+            0 => Some(s3_error(503, "SlowDown", "")),
+            1 => Some(Reply::HangUp),
+            2 => Some(respond(502, "<html>Bad Gateway</html>")),
+            _ => None,
         }
-        0 => Some(s3_error(503, "SlowDown", "")),
-        1 => Some(Reply::HangUp),
-        2 => Some(respond(502, "<html>Bad Gateway</html>")),
-        _ => None,
     });
     case.hasty().ok();
     assert!(case.open(&case.names()[0]) == etcd::small_snapshot());

@@ -19,6 +19,7 @@ tests![
     the_documented_policy_is_enough,
     a_session_token_is_used,
     a_private_ca_and_a_proxy_work_together,
+    no_proxy_is_honoured,
     sizes_on_both_sides_of_a_part_boundary,
 ];
 
@@ -165,20 +166,30 @@ fn a_private_ca_and_a_proxy_work_together() {
     case.edit(json!({"destination": {"s3": {"addressing": "VirtualHosted"}}}));
     run().ok();
     assert_eq!(proxy.asked_for().last().unwrap(), "backups.store.test");
-
-    // 127.1 is this machine to the resolver, but no loopback address to the product. Only the store knows this certificate.
-    case.edit(merged(at("127.1"), &json!({"destination": {"s3": {"addressing": null}}})));
-    let asked = proxy.asked_for().len();
-    run().env("NO_PROXY", "127.1").fails(2, "127.1");
-    assert_eq!(proxy.asked_for().len(), asked);
-    run().fails(2, "127.1");
-    assert_eq!(proxy.asked_for().last().unwrap(), "127.1");
 }
 
-/// A snapshot of any length: bbolt's header with a page size to suit, and the right digest.
+/// 127.1 is this machine to the resolver, but not one of the loopback addresses that never use a proxy.
+fn no_proxy_is_honoured() {
+    let bucket = shared_bucket();
+    let proxy = proxy::Proxy::start(Some(bucket.port));
+    let case = Case::in_bucket(
+        bucket.clone(),
+        json!({"destination": {"s3": {"endpoint": format!("http://127.1:{}", bucket.port)}}}),
+    );
+    case.runner().env("HTTP_PROXY", &proxy.url).env("NO_PROXY", "127.1").ok();
+    assert_eq!(proxy.count("part"), 0);
+    case.runner().env("HTTP_PROXY", &proxy.url).ok();
+    assert_eq!(proxy.count("part"), 1);
+}
+
+fn page_size_for(length: usize) -> Option<usize> {
+    (512..length / 4).find(|size| (length - 32).is_multiple_of(*size))
+}
+
+/// A snapshot of nearly any length: bbolt's header with a page size to suit, and the right digest.
 fn snapshot_of_length(length: usize) -> bytes::Bytes {
     let database = length - 32;
-    let page_size = (512..database / 3).find(|size| database.is_multiple_of(*size)).unwrap();
+    let page_size = page_size_for(length).unwrap();
     let mut bytes = etcd::large_snapshot()[..database].to_vec();
     bytes[24..28].copy_from_slice(&(page_size as u32).to_le_bytes());
     bytes[56..64].copy_from_slice(&((database / page_size) as u64).to_le_bytes());
@@ -201,7 +212,10 @@ fn sizes_on_both_sides_of_a_part_boundary() {
     };
     let part = 5 << 20;
     let overhead = stored(part - 992).0 - (part - 992);
-    for (size, parts) in [(part - 1, 1), (part, 1), (part + 1, 2)] {
+    let is_possible = |size: &usize| page_size_for(size - overhead).is_some();
+    for (size, parts) in
+        [((0..part).rfind(is_possible).unwrap(), 1), (part, 1), ((part + 1..).find(is_possible).unwrap(), 2)]
+    {
         assert_eq!(stored(size - overhead), (size, parts));
     }
 }

@@ -99,7 +99,7 @@ fn it_creates_keeps_and_deletes_its_own_cronjobs() {
         json!(["mirror.example/b:2", "talos-etcd-backup"])
     );
 
-    cluster.k("delete talosetcdbackups --all -A").ok();
+    cluster.kubectl().words("delete talosetcdbackups --all -A").ok();
     assert_eq!(steps(sync(&cluster)), ["delete default/far", "delete etcd-backup/near"]);
     assert_eq!(cluster.k("get cronjobs -o name").ok(), "cronjob.batch/talos-etcd-backup-sync\n");
 }

@@ -180,7 +180,11 @@ fn each_fault_of_the_credentials_has_its_own_message() {
         (json!({"crt": stranger["crt"], "key": stranger["key"]}), 2, "Talos refused the client certificate"),
         (json!({"key": stranger["key"]}), 2, "no usable pair"),
         (json!({"key": "not base64!"}), 2, "key: it is not base64"),
-        (json!({"endpoints": [format!("localhost:{}", case.talos.ports[0])]}), 2, "not valid for name \"localhost\""),
+        (
+            json!({"endpoints": [format!("localhost:{}", case.talos.ports[0])]}),
+            2,
+            "Use a name or address that the certificate lists",
+        ),
         (json!({"endpoints": stranger["key"]}), 2, "endpoints is missing something or has the wrong shape"),
         (json!({"auth": {"siderov1": {"identity": "a@example.com"}}}), 2, "an Omni talosconfig"),
     ] {

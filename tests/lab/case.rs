@@ -153,11 +153,13 @@ impl Case {
 
     /// A recovery command with only the manifest and the bucket's credentials: no cluster.
     pub fn offline(&self, line: impl AsRef<str>) -> Run {
-        with_credentials(product()).words(line).args(["-f", &file(self.manifest.to_string())])
+        let (command, rest) = line.as_ref().split_once(' ').unwrap_or((line.as_ref(), ""));
+        with_credentials(product()).args([command, "-f", &file(self.manifest.to_string())]).words(rest)
     }
 
     pub fn with_key(&self, line: impl AsRef<str>) -> Run {
-        self.offline(line).args(["--identity", &self.key.path])
+        let (command, rest) = line.as_ref().split_once(' ').unwrap_or((line.as_ref(), ""));
+        self.offline(command).args(["--identity", &self.key.path]).words(rest)
     }
 
     /// A command on the live backup.

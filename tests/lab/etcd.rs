@@ -66,7 +66,7 @@ pub fn small_snapshot() -> Bytes {
     SNAPSHOT.clone()
 }
 
-/// Some 12 MiB that do not compress: three parts.
+/// 18 MiB that do not compress: four parts.
 pub fn large_snapshot() -> Bytes {
     static SNAPSHOT: LazyLock<Bytes> = LazyLock::new(|| {
         let (etcd, mut rng) = (Etcd::start(), fastrand::Rng::with_seed(1));

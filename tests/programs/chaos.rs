@@ -151,7 +151,7 @@ impl Campaign {
             assert!(names.iter().any(|name| case.key_of(name) == key), "Ready claims {key}: {context}");
         }
         let told = format!("{context}{:?}", case.cluster.events(&case.name));
-        assert!(!told.contains("panicked") && !told.contains("internal error"), "{context}");
+        assert!(!told.contains("panicked") && !told.contains("Please report this"), "{context}");
         self.secrets.iter().for_each(|secret| assert!(!told.contains(secret), "a secret was told: {told}"));
     }
 }
