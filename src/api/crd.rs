@@ -19,7 +19,7 @@ pub fn definition() -> Value {
     crd
 }
 
-/// Drops what only Rust's view of the types put there: nullable options, empty lists and the comments' line breaks.
+/// Drops what only Rust's view of the types put there: nullable options, empty lists, bounds as floats and the comments' line breaks.
 fn tidy(value: &mut Value) {
     match value {
         Value::Object(fields) => {
@@ -33,6 +33,7 @@ fn tidy(value: &mut Value) {
             items.retain(|item| !item.is_null());
             items.iter_mut().for_each(tidy);
         }
+        Value::Number(number) if number.is_f64() => *value = (number.as_f64().unwrap_or_default() as i64).into(),
         _ => {}
     }
 }

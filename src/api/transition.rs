@@ -84,13 +84,16 @@ impl Status {
     }
 
     pub fn succeed(&mut self, started: Time, snapshot: LastSnapshot, stamp: Stamp) {
-        if self.has_attempt_after(started, stamp.now) {
+        if !self.has_attempt_after(started, stamp.now) {
+            self.last_attempt_time = Some(started);
+            self.consecutive_failures = Some(0);
+            self.set_ready(Readiness::Succeeded, &snapshot.summary(), stamp);
+        } else if self.readiness() == Some(Readiness::Succeeded)
+            || self.last_snapshot.as_ref().is_some_and(|last| last.time >= snapshot.time)
+        {
             return;
         }
-        self.last_attempt_time = Some(started);
         self.last_success_time = Some(stamp.now);
-        self.consecutive_failures = Some(0);
-        self.set_ready(Readiness::Succeeded, &snapshot.summary(), stamp);
         self.last_snapshot = Some(snapshot);
     }
 
@@ -235,6 +238,15 @@ mod tests {
         status.fail(minute(1), "late", stamp(7));
         status.succeed(minute(1), snapshot("older"), stamp(7));
         assert_eq!(status, newer);
+    }
+
+    #[test]
+    fn a_later_failure_keeps_ready_but_hides_no_snapshot() {
+        let mut status = Status::default();
+        status.fail(minute(2), "gave up waiting", stamp(3));
+        status.succeed(minute(1), snapshot("a"), stamp(4));
+        assert_eq!((status.readiness(), status.last_attempt_time), (Some(Readiness::Failed), Some(minute(2))));
+        assert_eq!((status.last_snapshot, status.last_success_time), (Some(snapshot("a")), Some(minute(4))));
     }
 
     #[test]

@@ -22,6 +22,10 @@ pub struct Output {
 }
 
 impl Output {
+    pub fn is_text(&self) -> bool {
+        self.output == Format::Text
+    }
+
     pub fn report(&self, report: &impl serde::Serialize, as_text: impl FnOnce() -> String) -> Result<()> {
         match self.output {
             Format::Json => print(serde_json::to_string_pretty(report).map_err(Error::bug)? + "\n"),

@@ -7,12 +7,13 @@ use crate::error::Result;
 use crate::recover::{self, Pruned};
 
 const AFTER_HELP: &str = "\
-The current line is thinned by the backup's retention. Any other line that --origin names is removed whole, but for
-pinned snapshots. With no cluster, the current line is the one that holds the newest snapshot.
+With --backup: thins the backup's own line by its retention, or removes another --origin whole, but for pinned snapshots.
+With -f: thins the --origin by the manifest's retention.
+With --from: removes the --origin whole, unless it holds the newest snapshot.
 
 Examples:
   talos-etcd-backup prune --backup etcd -n etcd-backup
-  talos-etcd-backup prune -f backup.yaml --origin 1a2b3c4d --yes";
+  talos-etcd-backup prune --backup etcd --origin 1a2b3c4d --yes";
 
 #[derive(clap::Args)]
 #[command(after_help = AFTER_HELP)]

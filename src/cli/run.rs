@@ -31,7 +31,12 @@ pub async fn execute(args: &Args, global: &Global) -> Result<()> {
     tracing::info!(version = env!("CARGO_PKG_VERSION"), %backup, "{}", names::PROGRAM);
     let outcome = async { run::run(&global.cluster().await?, name, namespace.as_deref()).await }.await;
     leave_last_words(&outcome.clone().unwrap_or_else(|error| error.to_string()));
-    output::print(text::printable(&outcome?) + "\n")
+    let result = outcome?;
+    // The log has said it, and in a pod stdout is part of the log, which stays all JSON.
+    if kubernetes::pod_namespace().is_some() {
+        return Ok(());
+    }
+    output::print(text::printable(&result) + "\n")
 }
 
 /// The file exists only in a pod, and is never created.

@@ -55,6 +55,7 @@ pub async fn execute(args: &Args, global: &Global) -> Result<()> {
     let targets = match store.filter(|_| args.all) {
         Some(store) => recover::newest(store, &choice, true)
             .await?
+            .snapshots
             .iter()
             .map(|snapshot| Target::object(&snapshot.name.text))
             .collect(),

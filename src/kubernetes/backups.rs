@@ -8,6 +8,7 @@ use super::Cluster;
 use super::request::{ApiError, Collection, optional};
 use crate::api::{Backup, Status, names, rules};
 use crate::error::{Error, Fault, Result};
+use crate::net::Patience;
 
 const MOST_CONFLICTS: u32 = 20;
 
@@ -75,7 +76,7 @@ impl Cluster {
         change: impl Fn(&Backup, &mut Status),
     ) -> Result<Option<StatusChange>> {
         let path = format!("{}/status", backups(Some(known.namespace())).item(&known.id.name)?);
-        let give_up = Instant::now() + self.patience.times(4);
+        let mut outage = Outage::new(self.patience);
         let (mut backup, mut conflicts) = (known.clone(), 0);
         loop {
             let mut wanted = backup.status.clone();
@@ -90,13 +91,13 @@ impl Cluster {
                     conflicts += 1;
                     false
                 }
-                Err(ApiError::Other(error)) if error.fault == Fault::Transient && Instant::now() < give_up => {
-                    self.patience.back_off(1).await;
+                Err(ApiError::Other(error)) => {
+                    outage.sit_out(error).await?;
                     true
                 }
                 Err(error) => return Err(error.into()),
             };
-            let Some(fresh) = self.reread_until(known, give_up).await? else { return Ok(None) };
+            let Some(fresh) = self.reread_through(known, &mut outage).await? else { return Ok(None) };
             let before = std::mem::replace(&mut backup, fresh).status;
             // The answer alone may have been lost, and a failure must not be counted twice.
             if may_have_landed && backup.status != before && backup.status.conditions == wanted.conditions {
@@ -105,12 +106,10 @@ impl Cluster {
         }
     }
 
-    async fn reread_until(&self, backup: &Backup, give_up: Instant) -> Result<Option<Backup>> {
+    async fn reread_through(&self, backup: &Backup, outage: &mut Outage) -> Result<Option<Backup>> {
         loop {
             match self.reread(backup).await {
-                Err(error) if error.fault == Fault::Transient && Instant::now() < give_up => {
-                    self.patience.back_off(3).await
-                }
+                Err(error) => outage.sit_out(error).await?,
                 answer => return answer,
             }
         }
@@ -118,7 +117,31 @@ impl Cluster {
 
     /// As `reread`, but it waits out an API server that is away.
     pub async fn reread_patiently(&self, backup: &Backup) -> Result<Option<Backup>> {
-        self.reread_until(backup, Instant::now() + self.patience.times(4)).await
+        self.reread_through(backup, &mut Outage::new(self.patience)).await
+    }
+}
+
+/// How long to go on asking an API server that does not serve us.
+struct Outage {
+    patience: Patience,
+    began: Instant,
+    first_refusal: Option<Instant>,
+}
+
+impl Outage {
+    fn new(patience: Patience) -> Self {
+        Self { patience, began: Instant::now(), first_refusal: None }
+    }
+
+    /// One that has just restarted refuses everybody until it has read its RBAC, so a refusal too gets a short wait.
+    async fn sit_out(&mut self, error: Error) -> Result<()> {
+        let is_refused = error.fault == Fault::Setup
+            && self.first_refusal.get_or_insert_with(Instant::now).elapsed() > self.patience.brief();
+        if is_refused || self.began.elapsed() > self.patience.times(4) {
+            return Err(error);
+        }
+        self.patience.back_off(2).await;
+        Ok(())
     }
 }
 

@@ -6,7 +6,6 @@ use super::listing::{self, lines};
 use crate::catalog::Catalog;
 use crate::clock::{self, Time};
 use crate::error::{Error, Result};
-use crate::retention::Snapshot;
 use crate::store::Store;
 
 pub struct Choice {
@@ -72,8 +71,12 @@ async fn by_version(store: &Store, id: &str) -> Result<Target> {
 }
 
 async fn by_time(store: &Store, choice: &Choice, may_guess: bool) -> Result<Target> {
-    let candidates = newest(store, choice, false).await?;
+    let Catalog { snapshots: candidates, read_error } = newest(store, choice, false).await?;
     let lines = lines(&candidates);
+    if let Some(error) = read_error.filter(|_| !may_guess) {
+        let cause = format!("the origins are not all known: {}", error.cause);
+        return Err(Error::new(error.fault, cause, "Try again, or name a snapshot."));
+    }
     if lines.len() > 1 {
         let cause = format!(
             "the prefix holds {} origins, and the newest may be of a rebuilt, empty cluster: {}",
@@ -94,8 +97,8 @@ async fn by_time(store: &Store, choice: &Choice, may_guess: bool) -> Result<Targ
 }
 
 /// The snapshots that fit the choice, newest first. Never empty.
-pub async fn newest(store: &Store, choice: &Choice, with_future: bool) -> Result<Vec<Snapshot>> {
-    let mut snapshots = Catalog::whole(store).await?.snapshots;
+pub async fn newest(store: &Store, choice: &Choice, with_future: bool) -> Result<Catalog> {
+    let Catalog { mut snapshots, read_error } = Catalog::whole(store).await?;
     if snapshots.is_empty() {
         return Err(listing::nothing_there(store).await);
     }
@@ -111,5 +114,5 @@ pub async fn newest(store: &Store, choice: &Choice, with_future: bool) -> Result
         let cause = format!("no snapshot is dated before {}", clock::show(choice.before.unwrap_or(now).min(now)));
         return Err(Error::setup(cause, "See `list`, and check this machine's clock."));
     }
-    Ok(snapshots)
+    Ok(Catalog { snapshots, read_error })
 }

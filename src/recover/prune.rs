@@ -28,8 +28,10 @@ pub async fn prune(bucket: &Bucket, line: Option<&str>, confirmed: bool) -> Resu
     }
     let snapshots = Catalog::whole(&bucket.store).await?.snapshots;
     if line.is_none() && bucket.cluster.is_none() {
-        let remedy = format!("Pass --origin ID. The prefix holds: {}.", listing::show(&lines(&snapshots)));
-        return Err(Error::setup("with no cluster to ask, it is not known which origin is yours", remedy));
+        let effect = if bucket.backup.is_some() { "to thin by the manifest's retention" } else { "to remove whole" };
+        let remedy =
+            format!("Pass --origin ID for the one {effect}. The prefix holds: {}.", listing::show(&lines(&snapshots)));
+        return Err(Error::setup("with no cluster to ask, it is not known which origin is meant", remedy));
     }
     listing::require_line(&snapshots, line)?;
     let decisions = decide(bucket, &snapshots, line).await?;
@@ -66,15 +68,19 @@ async fn decide<'a>(bucket: &Bucket, snapshots: &'a [Snapshot], line: Option<&st
         .backup
         .as_ref()
         .and_then(|backup| bucket.store.location.name(&backup.status.last_snapshot.as_ref()?.key));
-    let current = current_snapshot(bucket, snapshots, recorded).await?;
+    let current = current_snapshot(bucket, snapshots, recorded, line).await?;
     match (line, current, policy) {
-        (Some(line), _, _) if !current.is_some_and(|current| current.is_in(line)) => {
+        // A manifest alone cannot tell its own line from a clone's, so it never removes one whole.
+        (Some(line), _, _)
+            if (policy.is_none() || bucket.cluster.is_some())
+                && !current.is_some_and(|current| current.is_in(line)) =>
+        {
             let pinned = policy.map_or(&[][..], |policy| &policy.pinned);
             Ok(retention::plan_removal(snapshots, |snapshot| snapshot.is_in(line), pinned, recorded))
         }
         (_, None, _) => Err(Error::setup(
-            "no snapshot under the prefix is this backup's own",
-            "Take one first, or pass --origin ID to remove a line.",
+            "there is no line of this backup's to thin",
+            "Take a snapshot first. To remove a line, pass --origin ID with --backup or --from.",
         )),
         (_, Some(_), None) => Err(Error::setup(
             "that origin holds the newest snapshot, so it is thinned by a retention rule and never removed whole",
@@ -89,11 +95,12 @@ async fn decide<'a>(bucket: &Bucket, snapshots: &'a [Snapshot], line: Option<&st
     }
 }
 
-/// The newest snapshot of the line that is still being written.
+/// The newest snapshot of the line that counts as still being written.
 async fn current_snapshot<'a>(
     bucket: &Bucket,
     snapshots: &'a [Snapshot],
     recorded: Option<&str>,
+    line: Option<&str>,
 ) -> Result<Option<&'a Snapshot>> {
     let now = clock::now();
     let mut past = snapshots.iter().filter(|snapshot| snapshot.name.is_ours() && snapshot.name.time <= now);
@@ -103,6 +110,7 @@ async fn current_snapshot<'a>(
             let recorded = past.clone().find(|snapshot| Some(snapshot.name.text.as_str()) == recorded);
             recorded.or_else(|| past.find(|snapshot| snapshot.origin().is_some_and(|origin| origin.belongs_to(&owner))))
         }
+        (None, Some(_)) => past.find(|snapshot| line.is_some_and(|line| snapshot.is_in(line))),
         _ => past.next().or(snapshots.iter().find(|snapshot| snapshot.name.is_ours())),
     };
     match current {

@@ -3,6 +3,8 @@
 use std::fs::File;
 use std::io;
 use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
 
 use super::{Reader, Target};
 use crate::error::{Error, Result};
@@ -41,11 +43,25 @@ pub async fn restore(reader: &Reader<'_>, target: &Target, path: &Path, force: b
     // Catching the signals lets the partial file be dropped, which removes it. tempfile gives it mode 0600.
     let stop = Stop::listen()?;
     let partial = tempfile::Builder::new().prefix(".restoring-").tempfile_in(folder).map_err(unwritable)?;
-    let checked = stop.unless(reader.read(target, partial.as_file().try_clone().map_err(unwritable)?)).await?;
+    let checked = tokio::select! {
+        checked = stop.unless(reader.read(target, partial.as_file().try_clone().map_err(unwritable)?)) => checked?,
+        Err(error) = keep_flushing(partial.path()) => return Err(unwritable(error)),
+    };
     partial.as_file().sync_all().map_err(unwritable)?;
     let kept = if force { partial.persist(path) } else { partial.persist_noclobber(path) };
     kept.map_err(|failure| unwritable(failure.error))?;
     // Not every file system can sync a folder, and the file is whole either way.
     let _ = File::open(folder).and_then(|folder| folder.sync_all());
     Ok(checked)
+}
+
+/// Lets the disk work during the download, so that the last sync has little left.
+/// Through a handle of its own, because each handle hears of a write error only once.
+async fn keep_flushing(path: &Path) -> io::Result<()> {
+    let file = Arc::new(File::options().write(true).open(path)?);
+    loop {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+        let file = file.clone();
+        tokio::task::spawn_blocking(move || file.sync_data()).await??;
+    }
 }

@@ -11,7 +11,7 @@ use crate::snapshot::Origin;
 #[serde(rename_all = "camelCase")]
 pub struct Tip {
     pub origin: Origin,
-    /// The newest index that is known, which may be an earlier snapshot's.
+    /// The highest that is known, which may be an earlier snapshot's.
     pub raft_index: Option<u64>,
 }
 
@@ -40,6 +40,7 @@ pub fn find_tip(newest_first: &[Snapshot], owner: &str, remembered: Option<&Tip>
     let origin = remembered.map(|tip| &tip.origin).or_else(|| lines().next())?;
     let stored = past()
         .filter(|snapshot| snapshot.origin() == Some(origin))
-        .find_map(|snapshot| snapshot.labels.as_ref()?.raft_index);
+        .filter_map(|snapshot| snapshot.labels.as_ref()?.raft_index)
+        .max();
     Some(Tip { origin: origin.clone(), raft_index: stored.max(remembered.and_then(|tip| tip.raft_index)) })
 }

@@ -97,7 +97,7 @@ pub fn plan<'a>(
         Some(_) if snapshot.name.time > now => vec![Reason::FutureDated],
         Some(labels) => {
             let mut reasons = protections(snapshot, &policy.pinned, current);
-            reasons.extend(quotas.claim(snapshot.name.time, labels.trigger));
+            reasons.extend(quotas.claim(snapshot.name.time, labels));
             if reasons.is_empty() { vec![Reason::NoRuleKeepsIt] } else { reasons }
         }
     })
@@ -168,22 +168,23 @@ impl Quotas {
         }
     }
 
-    fn claim(&mut self, time: Time, trigger: Option<Trigger>) -> Vec<Reason> {
+    /// A degraded snapshot stays while a count has room, but takes none of it: a run of them must not displace sound ones.
+    fn claim(&mut self, time: Time, labels: &Labels) -> Vec<Reason> {
         let mut reasons = Vec::new();
         let mut take = |left: &mut i32, reason| {
             if *left > 0 {
-                *left -= 1;
+                *left -= i32::from(!labels.is_degraded);
                 reasons.push(reason);
             }
         };
         take(&mut self.last, Reason::KeepLast);
-        for tier in &mut self.tiers {
+        for tier in self.tiers.iter_mut().filter(|_| !labels.is_degraded) {
             let period = (tier.period_of)(time);
             if tier.filled.replace(period) != Some(period) {
                 take(&mut tier.left, tier.reason);
             }
         }
-        if trigger == Some(Trigger::Manual) {
+        if labels.trigger == Some(Trigger::Manual) {
             take(&mut self.manual, Reason::KeepManual);
         }
         let age = *self.newest.get_or_insert(time) - time;

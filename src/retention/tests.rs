@@ -140,6 +140,20 @@ fn what_is_not_surely_ours_stays_and_uses_no_quota() {
 }
 
 #[test]
+fn degraded_snapshots_displace_no_sound_one() {
+    for_all(|rng, mut history, policy| {
+        let expected = kept(&history, &policy);
+        let newest = *expected.last().unwrap();
+        for _ in 0..30 {
+            let mut degraded = snapshot(newest - TimeDelta::seconds(rng.i64(1..200_000)), Some("us/"));
+            degraded.labels.as_mut().unwrap().is_degraded = true;
+            history.push(degraded);
+        }
+        assert!(kept(&history, &policy).is_superset(&expected));
+    });
+}
+
+#[test]
 fn objects_with_no_origin_are_ours_only_while_we_are_alone() {
     let hour = |hours| now() - TimeDelta::hours(hours);
     let policy = Retention { keep_last: 1, ..Retention::default() };

@@ -113,7 +113,7 @@ fn other_origins(decisions: &[Decision<'_>], read_error: Option<&Error>) -> Opti
         (others, 0) => Some(Notice::new(
             "Kept",
             format!(
-                "{others} snapshots of other origins ({origins}) are kept. Look with `list`; remove them with `prune --origin ID`."
+                "{others} snapshots of other origins ({origins}) are kept. Look with `list`; remove them with `prune --backup NAME --origin ID`."
             ),
         )),
         (others, unreadable) => {

@@ -38,7 +38,7 @@ impl Run<'_> {
         let new = KeptSnapshot { name: stored.name.text.clone(), size: record.size, time: record.time };
         let recorded = self.record(Some(&latest), |status, stamp| {
             status.succeed(started, record.clone(), stamp);
-            if kept.is_some() && !status.has_attempt_after(started, stamp.now) {
+            if kept.is_some() && status.last_snapshot.as_ref() == Some(record) {
                 status.snapshots.clear();
                 status.add_snapshots(kept.iter().flatten().cloned());
             }
@@ -92,7 +92,10 @@ impl Run<'_> {
         self.record(None, Status::suspend).await.within("writing status")?;
         self.cluster.emit(&self.backup, Event::Normal("Suspended"), &suspension.to_string()).await;
         match self.launch.trigger {
-            Trigger::Schedule => Ok(suspension.to_string()),
+            Trigger::Schedule => {
+                tracing::info!("{suspension}");
+                Ok(suspension.to_string())
+            }
             // Nobody may take a Complete Job for a backup.
             Trigger::Manual => Err(suspension),
         }

@@ -60,7 +60,10 @@ impl Run<'_> {
             let mut source = sources.next().await.within("taking the snapshot")?;
             let name = Name::new(unused_second(catalog.as_ref(), last_named).await, order.key.compression);
             match self.take_from(&mut source, name, &order).await {
-                Ok(stored) => return Ok(Stored { reader, catalog, ..stored }),
+                Ok(mut stored) => {
+                    let doubt = stored.doubt.take().or_else(|| unconfirmed(order.tip.as_ref(), catalog.as_ref()));
+                    return Ok(Stored { reader, catalog, doubt, ..stored });
+                }
                 Err(Failure::Store(error)) => return Err(error.within("uploading")),
                 Err(Failure::Source(error)) => sources.note_failure(&source.route, error),
             }
@@ -76,6 +79,7 @@ impl Run<'_> {
             raft_index: source.raft_index,
             trigger: Some(self.launch.trigger),
             recipients: order.fingerprints.clone(),
+            is_degraded: matches!(source.health, Health::Degraded(_)),
         };
         let turn = self.turn().map_err(Failure::Store)?;
         turn.announce(&name.text, name.time).await;
@@ -144,6 +148,14 @@ async fn read_history(store: &Store, owner: &str, remembered: Option<Tip>) -> Re
     catalog.describe(store, |snapshot| snapshot.name.time <= now && snapshot.origin().is_some_and(is_our_line)).await;
     let tip = retention::find_tip(&catalog.snapshots, owner, remembered.as_ref(), now);
     Ok((Some(catalog), tip))
+}
+
+/// A line that only the Lease vouches for may be one that a restore has brought back.
+fn unconfirmed(tip: Option<&Tip>, catalog: Option<&Catalog>) -> Option<Doubt> {
+    let line = Some(&tip?.origin);
+    let is_seen = catalog.iter().flat_map(|catalog| &catalog.snapshots).any(|snapshot| snapshot.origin() == line);
+    (!is_seen)
+        .then_some(Doubt::Unreported("the earlier snapshots could not be read, so a restored etcd would go unnoticed"))
 }
 
 /// Waits for it, because a name must not be dated in the future either.

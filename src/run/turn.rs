@@ -5,11 +5,11 @@ use serde::{Deserialize, Serialize};
 use super::Run;
 use crate::api::names;
 use crate::clock::{self, Time};
-use crate::error::{Error, Fault, Result};
+use crate::error::{Error, Result};
 use crate::kubernetes::{Event, Lease};
 use crate::retention::Tip;
 use crate::stop::Stop;
-use crate::store::{Store, Upload};
+use crate::store::{Kind, Store, Upload};
 use crate::text;
 
 const MOST_UPLOADS: usize = 20;
@@ -60,14 +60,14 @@ impl Turn {
         self.save().await;
     }
 
-    /// Those that the store cannot abort just now stay in the journal for the next run.
+    /// One that fails stays in the journal for the next run, unless these credentials may never abort.
     pub async fn abort_uploads(&mut self, store: &Store) {
         let excess = self.journal.uploads.len().saturating_sub(MOST_UPLOADS);
         self.journal.uploads.drain(..excess);
         for upload in self.journal.uploads.clone().into_iter().rev() {
             if let Err(failure) = store.abort(&upload).await {
                 tracing::warn!("{}", failure.error.cause);
-                if failure.error.fault == Fault::Transient {
+                if failure.kind != Kind::Denied {
                     return;
                 }
             }

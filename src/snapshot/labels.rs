@@ -60,6 +60,8 @@ pub struct Labels {
     pub trigger: Option<Trigger>,
     /// Fingerprints of the keys that open it.
     pub recipients: Vec<String>,
+    /// From a member of last resort, so it may be out of date or corrupt.
+    pub is_degraded: bool,
 }
 
 impl Labels {
@@ -73,6 +75,7 @@ impl Labels {
                 .into_iter()
                 .find(|trigger| get("trigger") == Some(trigger.as_str())),
             recipients: get("recipients").into_iter().flat_map(|list| list.split(',')).map(str::to_owned).collect(),
+            is_degraded: get("source") == Some("degraded"),
         }
     }
 
@@ -80,6 +83,7 @@ impl Labels {
         [
             ("origin", self.origin.as_ref().map(|origin| origin.0.clone())),
             ("raft-index", self.raft_index.map(|index| index.to_string())),
+            ("source", self.is_degraded.then(|| "degraded".to_owned())),
             ("trigger", self.trigger.map(|trigger| trigger.as_str().to_owned())),
             ("recipients", Some(self.recipients.join(",")).filter(|list| !list.is_empty())),
         ]

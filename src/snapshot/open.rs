@@ -1,6 +1,7 @@
 //! Decrypt, decompress and check, in one pass. The content decides which of the first two apply.
 
 use std::io::{self, BufReader, Cursor, Read, Write};
+use std::sync::mpsc;
 
 use age::DecryptError;
 use age::armor::ArmoredReader;
@@ -11,7 +12,8 @@ use super::{Checked, Damage, Keyring};
 pub const AGE_MAGIC: &[u8] = b"age-encryption.org/";
 pub const ARMOR_MAGIC: &[u8] = b"-----BEGIN AGE";
 const ZSTD_MAGIC: &[u8] = &[0x28, 0xB5, 0x2F, 0xFD];
-const BUFFER: usize = 128 << 10;
+const BUFFER: usize = 256 << 10;
+const BUFFERS: usize = 6;
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -27,7 +29,7 @@ pub enum OpenError {
 }
 
 /// Writes the raw snapshot to `sink`. What was written counts only if this returns `Ok`.
-pub fn open(source: impl Read, keys: &Keyring, sink: &mut dyn Write) -> Result<Checked, OpenError> {
+pub fn open(source: impl Read, keys: &Keyring, sink: &mut (dyn Write + Send)) -> Result<Checked, OpenError> {
     let mut source = Watched { source, failure: None };
     let opened = unwrap_layers(&mut source, keys).and_then(|raw| copy_checked(raw, sink));
     source.failure.map_or(opened, |failure| Err(OpenError::Input(failure)))
@@ -59,16 +61,32 @@ fn peek<'a>(mut reader: impl Read + 'a) -> Result<(Vec<u8>, Box<dyn Read + 'a>),
     Ok((start.clone(), Box::new(Cursor::new(start).chain(reader))))
 }
 
-fn copy_checked(mut raw: impl Read, sink: &mut dyn Write) -> Result<Checked, OpenError> {
-    let (mut checker, mut buffer) = (Checker::default(), vec![0; BUFFER]);
-    loop {
-        let length = raw.read(&mut buffer).map_err(damaged)?;
-        if length == 0 {
-            return Ok(checker.finish()?);
+/// Hashing and writing get a thread of their own. The same few buffers go back and forth.
+fn copy_checked(mut raw: impl Read, sink: &mut (dyn Write + Send)) -> Result<Checked, OpenError> {
+    let ((filled, to_check), (emptied, to_fill)) = (mpsc::channel::<(Vec<u8>, usize)>(), mpsc::channel());
+    std::thread::scope(|threads| {
+        let checker = threads.spawn(move || {
+            let mut checker = Checker::default();
+            for (buffer, length) in to_check {
+                checker.update(&buffer[..length])?;
+                sink.write_all(&buffer[..length]).map_err(OpenError::Output)?;
+                // Nobody takes it after the last read.
+                let _ = emptied.send(buffer);
+            }
+            Ok(checker)
+        });
+        // Ends early only where the checker has failed, which tells why.
+        for mut buffer in vec![vec![0; BUFFER]; BUFFERS].into_iter().chain(to_fill) {
+            let length = raw.read(&mut buffer).map_err(damaged)?;
+            if length == 0 || filled.send((buffer, length)).is_err() {
+                break;
+            }
         }
-        checker.update(&buffer[..length])?;
-        sink.write_all(&buffer[..length]).map_err(OpenError::Output)?;
-    }
+        drop(filled);
+        let checker: Result<Checker, OpenError> =
+            checker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        Ok(checker?.finish()?)
+    })
 }
 
 fn damaged(cause: impl ToString) -> OpenError {

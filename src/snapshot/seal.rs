@@ -3,12 +3,19 @@
 use std::io::{self, Write};
 
 use age::stream::StreamWriter;
+use zstd::zstd_safe::CParameter;
 
 use super::check::Checker;
 use super::{Checked, Damage, Recipients};
 use crate::api::Compression;
 
-const ZSTD_LEVEL: i32 = 3;
+/// Level 2's search with level 3's window and table: a quarter less time than level 3, for a few percent in size.
+fn compressor<W: Write>(output: W) -> io::Result<zstd::Encoder<'static, W>> {
+    let mut encoder = zstd::Encoder::new(output, 2)?;
+    encoder.set_parameter(CParameter::WindowLog(21))?;
+    encoder.set_parameter(CParameter::HashLog(17))?;
+    Ok(encoder)
+}
 
 #[derive(Debug, thiserror::Error)]
 pub enum SealError {
@@ -32,7 +39,7 @@ impl<W: Write> Sealer<W> {
     pub fn new(recipients: &Recipients, compression: Compression, sink: W) -> Result<Self, SealError> {
         let encrypted = recipients.encryptor().map_err(io::Error::other)?.wrap_output(sink)?;
         let output = match compression {
-            Compression::Zstd => Output::Compressed(zstd::Encoder::new(encrypted, ZSTD_LEVEL)?),
+            Compression::Zstd => Output::Compressed(compressor(encrypted)?),
             Compression::None => Output::Plain(encrypted),
         };
         Ok(Self { checker: Checker::default(), output })

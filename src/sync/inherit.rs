@@ -22,6 +22,7 @@ pub fn from_pod(pod: &Pod, settings: &mut Settings) -> Result<()> {
         "name": CONTAINER,
         "imagePullPolicy": own.image_pull_policy,
         "env": env,
+        "envFrom": own.env_from,
         "resources": null,
     });
     let template = |pod| json!({"spec": {"jobTemplate": {"spec": {"template": {"spec": pod}}}}});

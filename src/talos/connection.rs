@@ -9,6 +9,7 @@ use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Request, Status, Streaming};
 use tonic_prost::ProstCodec;
 
+use super::coalesce::Coalescing;
 use super::dial::{self, Dialer};
 use super::identity::NEW_CONFIG;
 use super::{Address, proto};
@@ -69,7 +70,7 @@ pub struct Connection {
 impl Connection {
     pub async fn open(dialer: &Dialer, address: &Address) -> Result<Self> {
         // Handed over once: a silent reconnect could reach another node than the one whose health was checked.
-        let mut transport = Some(TokioIo::new(dialer.dial(address).await?));
+        let mut transport = Some(TokioIo::new(Coalescing::new(dialer.dial(address).await?)));
         let once = tower::service_fn(move |_| std::future::ready(transport.take().ok_or("the connection was closed")));
         let endpoint =
             Endpoint::from(address.uri()?).initial_stream_window_size(WINDOW).initial_connection_window_size(WINDOW);

@@ -19,6 +19,8 @@ tests![
     a_killed_run_whose_object_exists_is_not_lost,
     the_runs_own_deadline_undercuts_the_jobs,
     the_upload_finishes_while_the_api_server_is_away,
+    a_brief_refusal_by_the_api_server_is_sat_out,
+    an_upload_that_could_not_be_aborted_is_remembered,
     a_store_that_hangs_is_given_up_on,
     a_slow_link_to_the_store_is_never_cut_off,
 ];
@@ -156,6 +158,31 @@ fn the_upload_finishes_while_the_api_server_is_away() {
         .wait()
         .fails(1, "but writing status: the API server cannot be reached");
     assert_eq!(case.names().len(), 2);
+}
+
+fn a_brief_refusal_by_the_api_server_is_sat_out() {
+    let case = Case::on(Cluster::installed(), shared_bucket(), json!({}));
+    case.talos.serve(etcd::large_snapshot());
+    let run = hold(&case, case.runner());
+    case.cluster.k("delete clusterrolebinding talos-etcd-backup").ok();
+    case.talos.set_streams(Stream::Whole);
+    until("the snapshot", || case.names().len() == 1);
+    std::thread::sleep(Duration::from_secs(3));
+    case.cluster.install(&repo("manifests"));
+    run.wait().exits(0);
+    assert_eq!(case.conditions(), [SUCCEEDED]);
+}
+
+fn an_upload_that_could_not_be_aborted_is_remembered() {
+    let (case, proxy) = Case::proxied(Bucket::minio(&[]), json!({}));
+    proxy.script(|request| {
+        ["part", "abort"].contains(&request.operation()).then(|| proxy::s3_error(400, "ExpiredToken", ""))
+    });
+    case.runner().fails(2, "the session token is expired");
+    assert_eq!(case.bucket.open_uploads(), 1);
+    proxy.behave();
+    case.back_up();
+    assert_eq!(case.bucket.open_uploads(), 0);
 }
 
 fn a_store_that_hangs_is_given_up_on() {

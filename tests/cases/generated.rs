@@ -56,7 +56,7 @@ fn describe(schema: &Value, path: &str, page: &mut String) {
         }
         for (key, label) in [("default", "default"), ("minimum", "at least"), ("maxItems", "at most")] {
             if let Some(value) = field.get(key).filter(|value| !value.is_object()) {
-                kind += &format!(", {label} `{}`", value.to_string().trim_end_matches(".0"));
+                kind += &format!(", {label} `{value}`");
             }
         }
         assert!(field["description"].is_string(), "{path} has nothing for kubectl explain");

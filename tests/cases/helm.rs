@@ -44,6 +44,10 @@ fn the_chart_means_what_the_kustomize_route_does() {
     .ok());
     assert_eq!(by_helm.len(), by_kustomize.len());
     for mut object in by_kustomize {
+        // kustomize takes these for namespaced, and the API server ignores the namespace that it gives them.
+        if text(&object["kind"]).starts_with("ValidatingAdmissionPolicy") {
+            object = merged(object, &json!({"metadata": {"namespace": null}}));
+        }
         if object["kind"] == "Namespace" {
             object["metadata"]["annotations"]["helm.sh/resource-policy"] = "keep".into();
         }

@@ -14,6 +14,7 @@ tests![
     a_backup_that_is_deleted_and_applied_again_continues_its_line,
     an_origin_that_cannot_be_read_is_kept_and_reported,
     a_missing_raft_index_stops_pruning_and_hides_no_restore,
+    a_listing_that_fails_once_hides_no_restore,
 ];
 
 /// With `keepLast: 2`. Gives the last two.
@@ -123,4 +124,20 @@ fn a_missing_raft_index_stops_pruning_and_hides_no_restore() {
     case.talos.state().raft_index = 50;
     case.back_up();
     assert_eq!((case.names().len(), case.conditions()), (3, vec![SUCCEEDED.into(), "OtherOrigins=True/Kept".into()]));
+}
+
+/// The Lease remembers a low index, as after a restore from an early snapshot. Only the bucket knows better.
+fn a_listing_that_fails_once_hides_no_restore() {
+    let (case, proxy) = Case::proxied(shared_bucket(), keep_last(1));
+    let origin = case.metadata(&case.back_up(), "origin");
+    case.plant([1], &format!("origin={origin};raft-index=2000000"));
+    let has_failed = std::sync::atomic::AtomicBool::new(false);
+    proxy.script(move |request| {
+        let is_first = request.operation() == "list" && !has_failed.swap(true, std::sync::atomic::Ordering::Relaxed);
+        is_first.then(|| s3_error(403, "AccessDenied", ""))
+    });
+    case.back_up();
+    assert_has(&case.message("PruneFailed"), "the earlier snapshots could not be read");
+    case.back_up();
+    assert_eq!((case.names().len(), case.conditions()), (4, vec![SUCCEEDED.into(), "OtherOrigins=True/Kept".into()]));
 }

@@ -53,8 +53,8 @@ fn a_firing_and_a_manual_job_store_snapshots_that_restore_a_cluster() {
         (case.bucket.metadata(key, "trigger"), &status["lastManualBackup"]),
         (Some("schedule".into()), &Value::Null)
     );
-    let first: Value = serde_json::from_str(fired.logs.lines().next().unwrap()).unwrap();
-    assert_eq!(json!([first["version"], first["backup"]]), json!([env!("CARGO_PKG_VERSION"), "default/home"]));
+    let lines: Vec<Value> = fired.logs.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert_eq!(json!([lines[0]["version"], lines[0]["backup"]]), json!([env!("CARGO_PKG_VERSION"), "default/home"]));
 
     node.run_job("home", "first").complete();
     node.run_job("home", "second").complete();
@@ -167,7 +167,7 @@ fn sync_runs_as_a_pod_and_reports_pods_that_die() {
     node.await_job(text(&cluster.items("jobs -l app.kubernetes.io/component=backup")[0]["metadata"]["name"]))
         .complete();
     assert_eq!((case.names().len(), case.conditions()), (1, vec![SUCCEEDED.into()]));
-    assert_has(&node.run_job("talos-etcd-backup-sync", "idle").complete().logs, "Nothing to do");
+    assert_has(&node.run_job("talos-etcd-backup-sync", "idle").complete().logs, r#""steps":0"#);
 
     case.talos.serve(etcd::large_snapshot());
     let deaths = [

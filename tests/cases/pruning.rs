@@ -180,5 +180,8 @@ fn prune_removes_another_origin_on_purpose() {
     case.live(format!("prune --yes --origin {id}")).ok();
     assert_eq!(case.names(), [&unmarked[..], &theirs[..1], std::slice::from_ref(&new)].concat());
     case.offline("prune --yes --origin none").ok();
+    assert_eq!(case.names().len(), 3, "with a manifest alone, a line is only thinned");
+    let by_address = format!("--from s3://backups/{} --endpoint {}", case.name, case.bucket.endpoint);
+    with_credentials(product()).words("prune --yes --origin none").words(by_address).ok();
     assert_eq!(case.names(), [theirs[0].clone(), new]);
 }

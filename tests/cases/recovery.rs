@@ -116,7 +116,7 @@ fn an_object_cut_or_changed_fails_and_leaves_no_file() {
 }
 
 fn restore_does_not_guess_between_origins() {
-    let case = Case::new(json!({}));
+    let (case, proxy) = Case::proxied(shared_bucket(), json!({}));
     let put = |hours: i64, origin: &str| {
         let name = name_at(ago(hours * 3600));
         case.bucket.put(
@@ -148,6 +148,9 @@ fn restore_does_not_guess_between_origins() {
         case.offline("list").ok().lines().map(|line| line.split_whitespace().map(str::to_owned).collect()).collect();
     assert_eq!([&table[1][1], &table[2][0], &table[8][0], &table[8][1]], ["future", &empty, id, "2"]);
     assert_eq!(table[4], [&oldest, "2d2h", "68.24", "KiB", "schedule", id, "aa,bb"]);
+
+    proxy.on("head", |_| proxy::s3_error(503, "SlowDown", ""));
+    restore("--stall-timeout=3s".into()).fails(1, "the origins are not all known");
 }
 
 fn restore_never_replaces_a_file_unasked_nor_leaves_a_part() {

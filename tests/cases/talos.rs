@@ -131,7 +131,7 @@ fn it_fails_over_across_endpoints() {
 
 fn a_degraded_member_is_the_last_resort_and_prunes_nothing() {
     let case = Case::new(keep_last(1));
-    case.plant(1..3, "");
+    let sound = case.plant(1..3, "");
     for (count, (role, why)) in
         (3..).zip([(Learner, "is a learner"), (Alone, "has no leader"), (Corrupt, "has a corruption alarm")])
     {
@@ -141,6 +141,11 @@ fn a_degraded_member_is_the_last_resort_and_prunes_nothing() {
         assert_has(&case.message("SourceDegraded"), why);
         assert_eq!(case.names().len(), count);
     }
+    case.edit(keep_last(2));
+    case.talos.set_roles([Leader, Follower, Follower]);
+    case.back_up();
+    assert_eq!((case.names().len(), &case.names()[0]), (5, &sound[1]), "they displace no sound snapshot");
+    case.edit(keep_last(1));
     case.talos.set_roles([Learner, Corrupt, Leader]);
     let name = case.back_up();
     assert_eq!((source(&case), case.conditions(), case.names()), ("cp-3".into(), vec![SUCCEEDED.into()], vec![name]));

@@ -171,33 +171,33 @@ spec:
                   keepDaily:
                     description: Keep the newest snapshot of each of the last this many UTC days that have one.
                     format: int32
-                    minimum: 0.0
+                    minimum: 0
                     type: integer
                   keepHourly:
                     description: Keep the newest snapshot of each of the last this many UTC hours that have one.
                     format: int32
-                    minimum: 0.0
+                    minimum: 0
                     type: integer
                   keepLast:
                     default: 24
                     description: Keep this many of the newest snapshots.
                     format: int32
-                    minimum: 1.0
+                    minimum: 1
                     type: integer
                   keepManual:
                     description: Keep this many of the newest snapshots that were taken on request.
                     format: int32
-                    minimum: 0.0
+                    minimum: 0
                     type: integer
                   keepMonthly:
                     description: Keep the newest snapshot of each of the last this many UTC months that have one.
                     format: int32
-                    minimum: 0.0
+                    minimum: 0
                     type: integer
                   keepWeekly:
                     description: Keep the newest snapshot of each of the last this many weeks (Monday to Sunday, UTC) that have one.
                     format: int32
-                    minimum: 0.0
+                    minimum: 0
                     type: integer
                   keepWithin:
                     description: Keep all that is at most this much older than the newest snapshot, such as 36h, 7d or 2w.
@@ -273,7 +273,7 @@ spec:
                     observedGeneration:
                       description: The generation that it was set for.
                       format: int64
-                      minimum: 0.0
+                      minimum: 0
                       type: integer
                     reason:
                       description: Why, in one word.
