@@ -91,6 +91,9 @@ spec:
   policyName: talos-etcd-backup
   validationActions: [Deny]
   paramRef:
-    name: talos-etcd-backup
+    # By label, because kustomize would not carry a name prefix here.
+    selector:
+      matchLabels:
+        ichor.maesh.dev/runner: "true"
     namespace: etcd-backup
     parameterNotFoundAction: Deny

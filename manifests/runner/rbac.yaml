@@ -5,6 +5,8 @@ metadata:
   namespace: etcd-backup
   labels:
     app.kubernetes.io/name: talos-etcd-backup
+    # The admission policy finds the runner namespace by this.
+    ichor.maesh.dev/runner: "true"
 ---
 # A backup may live in any namespace.
 apiVersion: rbac.authorization.k8s.io/v1

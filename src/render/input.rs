@@ -72,7 +72,10 @@ impl Object {
     /// A near miss is an error: passed over, it would leave a backup with no CronJob.
     pub fn as_backup(&self) -> Result<Option<Backup>> {
         let (kind, version) = (self.value["kind"].as_str().unwrap_or_default(), &self.value["apiVersion"]);
-        if !kind.trim_end_matches('s').eq_ignore_ascii_case(names::KIND) {
+        let has_the_shape = version == names::API_VERSION
+            && self.value.pointer("/spec/destination/s3").is_some()
+            && self.value.pointer("/spec/clusterRef").is_some();
+        if !kind.trim_end_matches('s').eq_ignore_ascii_case(names::KIND) && !has_the_shape {
             return Ok(None);
         }
         if kind != names::KIND || version != names::API_VERSION {

@@ -1,4 +1,4 @@
-//! The streaming pass. This thread receives and uploads; one more checks, compresses and encrypts.
+//! The streaming pass. This thread receives, checks and uploads; one more compresses and encrypts.
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -10,13 +10,14 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use crate::error::Error;
 use crate::setup::Key;
-use crate::snapshot::{Checked, Damage, SealError, Sealer};
+use crate::snapshot::{Checked, Checker, Damage, Sealer};
 use crate::store::{self, Store, StoreError, Upload};
 use crate::talos::SnapshotStream;
 
 /// Those being filled and those in flight together. This and the part size bound the memory.
 const PARTS_IN_MEMORY: usize = 3;
-const BATCHES_IN_QUEUE: usize = 4;
+/// Enough to keep the sealer busy while this thread hashes a part.
+const BATCHES_IN_QUEUE: usize = 8;
 
 /// Only the source's failure is a reason to try another member.
 pub enum Failure {
@@ -51,37 +52,35 @@ pub async fn transfer(
     store: &Store,
     upload: &Upload,
 ) -> Result<Sent, Failure> {
+    // An empty batch is the end of a snapshot that has checked out. Without it, the sealer never finishes.
     let (batch_sender, mut batches) = mpsc::channel::<Vec<u8>>(BATCHES_IN_QUEUE);
     let (part_sender, mut parts) = mpsc::unbounded_channel();
 
     let receive = async move {
-        let mut batch = first;
-        // A closed queue means that the sealer failed, and it tells why.
-        while !batch.is_empty() && batch_sender.send(batch).await.is_ok() {
+        let sealer_is_gone = |_| Failure::Store(Error::bug("the sealer stopped early"));
+        let (mut checker, mut batch) = (Checker::default(), first);
+        while !batch.is_empty() {
+            checker.update(&batch)?;
+            batch_sender.send(batch).await.map_err(sealer_is_gone)?;
             batch = stream.next_batch().await.map_err(Failure::Source)?;
         }
-        Ok(())
+        let checked = checker.finish()?;
+        batch_sender.send(batch).await.map_err(sealer_is_gone)?;
+        Ok(checked)
     };
 
     let (recipients, compression) = (key.recipients.clone(), key.compression);
     let writer = PartWriter::new(store::part_size(length), part_sender);
     let sealer = tokio::task::spawn_blocking(move || {
         let mut sealer = Sealer::new(&recipients, compression, writer)?;
-        while let Some(batch) = batches.blocking_recv() {
-            sealer.write(&batch)?;
+        while let batch @ [_, ..] = &batches.blocking_recv().ok_or(io::ErrorKind::UnexpectedEof)?[..] {
+            sealer.write(batch)?;
         }
-        let (checked, mut writer) = sealer.finish()?;
-        writer.send()?;
-        Ok((checked, writer.written))
+        let mut writer = sealer.finish()?;
+        writer.send().map(|()| writer.written)
     });
-    let seal = async {
-        match sealer.await {
-            Ok(Ok(sealed)) => Ok(sealed),
-            Ok(Err(SealError::Damaged(damage))) => Err(damage.into()),
-            Ok(Err(SealError::Output(error))) => Err(Failure::Store(Error::bug(error))),
-            Err(error) => Err(Failure::Store(Error::bug(error))),
-        }
-    };
+    let seal =
+        async { sealer.await.map_err(io::Error::from).flatten().map_err(|error| Failure::Store(Error::bug(error))) };
 
     let send = futures::stream::poll_fn(move |context| parts.poll_recv(context))
         .zip(futures::stream::iter(1..))
@@ -92,7 +91,7 @@ pub async fn transfer(
         .buffer_unordered(PARTS_IN_MEMORY)
         .try_collect::<Vec<_>>();
 
-    let ((), mut parts, (checked, size)) = futures::try_join!(receive, send, seal)?;
+    let (checked, mut parts, size) = futures::try_join!(receive, send, seal)?;
     parts.sort_by_key(CompletedPart::part_number);
     Ok(Sent { parts, size, checked })
 }

@@ -12,10 +12,10 @@ mod recipients;
 mod seal;
 
 pub use census::{Census, take_census};
-pub use check::{Checked, Damage, declared_length};
+pub use check::{Checked, Checker, Damage, declared_length};
 pub use keyring::Keyring;
 pub use labels::{Labels, Origin, Trigger};
 pub use name::Name;
 pub use open::{OpenError, open};
 pub use recipients::Recipients;
-pub use seal::{SealError, Sealer};
+pub use seal::Sealer;

@@ -126,7 +126,7 @@ mod tests {
         let keys = recipients.admit_reader();
         let mut sealer = Sealer::new(&recipients, compression, Vec::new()).unwrap();
         sealer.write(&sample()).unwrap();
-        (sealer.finish().unwrap().1, keys)
+        (sealer.finish().unwrap(), keys)
     }
 
     #[test]

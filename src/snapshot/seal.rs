@@ -1,12 +1,11 @@
-//! Check, compress and encrypt, in one pass.
+//! Compress and encrypt, in one pass.
 
 use std::io::{self, Write};
 
 use age::stream::StreamWriter;
 use zstd::zstd_safe::CParameter;
 
-use super::check::Checker;
-use super::{Checked, Damage, Recipients};
+use super::Recipients;
 use crate::api::Compression;
 
 /// Level 2's search with level 3's window and table: a quarter less time than level 3, for a few percent in size.
@@ -17,49 +16,32 @@ fn compressor<W: Write>(output: W) -> io::Result<zstd::Encoder<'static, W>> {
     Ok(encoder)
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum SealError {
-    #[error(transparent)]
-    Damaged(#[from] Damage),
-    #[error(transparent)]
-    Output(#[from] io::Error),
-}
-
-pub struct Sealer<W: Write> {
-    checker: Checker,
-    output: Output<W>,
-}
-
-enum Output<W: Write> {
+pub enum Sealer<W: Write> {
     Compressed(zstd::Encoder<'static, StreamWriter<W>>),
     Plain(StreamWriter<W>),
 }
 
 impl<W: Write> Sealer<W> {
-    pub fn new(recipients: &Recipients, compression: Compression, sink: W) -> Result<Self, SealError> {
+    pub fn new(recipients: &Recipients, compression: Compression, sink: W) -> io::Result<Self> {
         let encrypted = recipients.encryptor().map_err(io::Error::other)?.wrap_output(sink)?;
-        let output = match compression {
-            Compression::Zstd => Output::Compressed(compressor(encrypted)?),
-            Compression::None => Output::Plain(encrypted),
-        };
-        Ok(Self { checker: Checker::default(), output })
+        Ok(match compression {
+            Compression::Zstd => Self::Compressed(compressor(encrypted)?),
+            Compression::None => Self::Plain(encrypted),
+        })
     }
 
-    pub fn write(&mut self, bytes: &[u8]) -> Result<(), SealError> {
-        self.checker.update(bytes)?;
-        match &mut self.output {
-            Output::Compressed(output) => Ok(output.write_all(bytes)?),
-            Output::Plain(output) => Ok(output.write_all(bytes)?),
+    pub fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        match self {
+            Self::Compressed(output) => output.write_all(bytes),
+            Self::Plain(output) => output.write_all(bytes),
         }
     }
 
-    /// Writes age's final chunk only for a whole snapshot, so a broken one never decrypts to its end.
-    pub fn finish(self) -> Result<(Checked, W), SealError> {
-        let checked = self.checker.finish()?;
-        let encrypted = match self.output {
-            Output::Compressed(output) => output.finish()?,
-            Output::Plain(output) => output,
-        };
-        Ok((checked, encrypted.finish()?))
+    /// Writes age's final chunk, without which nothing decrypts to its end.
+    pub fn finish(self) -> io::Result<W> {
+        match self {
+            Self::Compressed(output) => output.finish()?.finish(),
+            Self::Plain(output) => output.finish(),
+        }
     }
 }

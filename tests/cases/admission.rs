@@ -250,7 +250,9 @@ fn only_secret_references_in_the_runner_namespace_can_redirect_a_backup() {
 
 fn the_policy_follows_the_runner_namespace() {
     let (cluster, tree) = (Cluster::bare(), checkout());
-    write(&tree, "moved/kustomization.yaml", "{namespace: vault, namePrefix: my-, resources: [../manifests]}");
+    write(&tree, "renamed/kustomization.yaml", "{namePrefix: my-, resources: [../manifests]}");
+    write(&tree, "moved/kustomization.yaml", "{namespace: vault, resources: [../renamed]}");
+    cluster.install(&tree.join("renamed").display().to_string());
     cluster.install(&tree.join("moved").display().to_string());
     cluster
         .kubectl()

@@ -247,6 +247,7 @@ fn wrong_input_is_refused_with_file_object_and_field() {
         assert!(refusal.stdout.is_empty() && !refusal.stderr.contains(private), "{}", refusal.stderr);
     }
     render(with("schedule: */5 * * * *")).fails(2, "stdin: line 14");
+    render(BACKUP.replace("TalosEtcdBackup", "TalosEctdBackup")).fails(2, "kind is misspelt");
     render("just: text").fails(2, "document 1: kind is not set");
     render("- a list").fails(2, "kind is not set");
     product().words("render -f nowhere.yaml").fails(2, "nowhere.yaml: cannot be read");

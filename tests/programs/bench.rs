@@ -115,15 +115,16 @@ fn compare_restores(case: &Case, title: &str, rounds: usize) {
         std::fs::remove_file(path).unwrap();
         cost
     };
-    compare(
-        title,
-        rounds,
-        &[("`mc cat`, `age -d`, `zstd -d`", &|| stock(case, store, "", &pipe)), ("`restore`", &ours)],
-    );
+    let ways: [Way<'_>; 3] = [
+        ("stock pipe", &|| stock(case, store, "", &pipe)),
+        ("the same, then `sync`", &|| stock(case, store, "", &format!("{pipe}; sync db"))),
+        ("`restore`", &ours),
+    ];
+    compare(title, rounds, &ways);
 }
 
 pub fn run() {
-    let snapshots = [(120, 9), (1200, 3)].map(|(megabytes, rounds)| (fill::snapshot(megabytes), rounds));
+    let snapshots = [(120, 7), (1200, 3)].map(|(megabytes, rounds)| (fill::snapshot(megabytes), rounds));
     let case = Case::new(keep_last(2));
     let ports = [case.talos.ports[0], case.bucket.port];
     for (snapshot, rounds) in &snapshots {

@@ -4,6 +4,7 @@ kind: ServiceAccount
 metadata:
   labels:
     app.kubernetes.io/name: talos-etcd-backup
+    ichor.maesh.dev/runner: "true"
   name: talos-etcd-backup
   namespace: etcd-backup
 ---
@@ -274,9 +275,11 @@ metadata:
   name: talos-etcd-backup
 spec:
   paramRef:
-    name: talos-etcd-backup
     namespace: etcd-backup
     parameterNotFoundAction: Deny
+    selector:
+      matchLabels:
+        ichor.maesh.dev/runner: "true"
   policyName: talos-etcd-backup
   validationActions:
   - Deny
