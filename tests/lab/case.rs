@@ -189,7 +189,7 @@ impl Case {
         let uid = self.cluster.get(self.object())["metadata"]["uid"].clone();
         let is_ours = |lease: &Value| {
             let journal = text(&lease["metadata"]["annotations"]["ichor.maesh.dev/journal"]);
-            journal.contains(text(&uid)) || journal.contains(&format!("/{}/", self.name))
+            journal.contains(text(&uid)) || journal.contains(&format!("/{RUNNER}/{}/", self.name))
         };
         self.cluster.items("leases").into_iter().find(is_ours).unwrap_or_default()
     }

@@ -106,8 +106,10 @@ pub fn merged(mut target: Value, patch: &Value) -> Value {
     target
 }
 
+#[track_caller]
 pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_else(|| panic!("{value} is not text"))
+    let Some(text) = value.as_str() else { panic!("{value} is not text") };
+    text
 }
 
 /// The limit only keeps a broken test from hanging: nothing is judged by how long it takes.
