@@ -7,7 +7,8 @@ IMAGE ?= localhost/talos-etcd-backup:dev
 CA_ROOTS ?= /usr/share/ca-certificates/mozilla/*.crt
 CARGO_TARGET_DIR ?= target
 TARGET = $(shell rustc --print host-tuple)
-STATIC = RUSTFLAGS="-C target-feature=+crt-static"
+# TLS seeds itself from the kernel. Measuring CPU jitter for that would cost every run 45 ms.
+STATIC = RUSTFLAGS="-C target-feature=+crt-static" AWS_LC_SYS_NO_JITTER_ENTROPY=1
 LAB = --locked --test integration
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 

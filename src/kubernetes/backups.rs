@@ -26,7 +26,7 @@ impl Cluster {
     /// With no namespace given, looks in the context's and then in the runner's.
     pub async fn find_backup(&self, name: &str, namespace: Option<&str>) -> Result<Backup> {
         let mut namespaces =
-            namespace.map_or(vec![self.context_namespace.as_str(), &self.runner_namespace], |given| vec![given]);
+            namespace.map_or(vec![self.client.default_namespace(), &self.runner_namespace], |given| vec![given]);
         namespaces.dedup();
         for namespace in &namespaces {
             rules::NAMESPACE.check("the namespace", namespace)?;

@@ -2,6 +2,7 @@
 
 mod access;
 mod backups;
+mod client;
 mod events;
 mod ichor;
 mod lease;
@@ -16,8 +17,8 @@ pub use lease::Lease;
 pub use secrets::Secret;
 
 use crate::api::names;
-use crate::error::{Error, Result, chain};
-use crate::net::{self, Patience};
+use crate::error::Result;
+use crate::net::Patience;
 
 const POD_NAMESPACE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 
@@ -39,24 +40,11 @@ pub struct Cluster {
     client: kube::Client,
     /// Where CronJobs, Secrets and Leases live.
     pub runner_namespace: String,
-    /// The kubeconfig context's namespace, or the pod's.
-    context_namespace: String,
     pub patience: Patience,
 }
 
 impl Cluster {
     pub async fn connect(runner_namespace: String, patience: Patience) -> Result<Self> {
-        let remedy = "Set KUBECONFIG to a working kubeconfig, or run in a pod with a ServiceAccount token.";
-        // The loader's error may quote the kubeconfig.
-        let mut config =
-            kube::Config::infer().await.map_err(|_| Error::setup("there is no usable kubeconfig", remedy))?;
-        config.default_retry = false;
-        if config.cluster_url.host().is_some_and(net::is_loopback) {
-            config.proxy_url = None;
-        }
-        let context_namespace = config.default_namespace.clone();
-        let client = kube::Client::try_from(config)
-            .map_err(|error| Error::setup(format!("the kubeconfig is unusable: {}", chain(&error)), remedy))?;
-        Ok(Self { client, runner_namespace, context_namespace, patience })
+        Ok(Self { client: client::from_environment(patience).await?, runner_namespace, patience })
     }
 }

@@ -1,5 +1,6 @@
 //! Snapshots as bytes and names. Nothing here uses the network or the clock.
 
+mod ahead;
 mod bolt;
 pub mod bundle;
 mod census;

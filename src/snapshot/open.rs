@@ -1,19 +1,17 @@
 //! Decrypt, decompress and check, in one pass. The content decides which of the first two apply.
 
-use std::io::{self, BufReader, Cursor, Read, Write};
-use std::sync::mpsc;
+use std::io::{self, BufRead, BufReader, Cursor, Read, Write};
 
 use age::DecryptError;
 use age::armor::ArmoredReader;
 
+use super::ahead::Ahead;
 use super::check::Checker;
 use super::{Checked, Damage, Keyring};
 
 pub const AGE_MAGIC: &[u8] = b"age-encryption.org/";
 pub const ARMOR_MAGIC: &[u8] = b"-----BEGIN AGE";
 const ZSTD_MAGIC: &[u8] = &[0x28, 0xB5, 0x2F, 0xFD];
-const BUFFER: usize = 256 << 10;
-const BUFFERS: usize = 6;
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -28,65 +26,49 @@ pub enum OpenError {
     Output(io::Error),
 }
 
+type Layer<'a> = Box<dyn Read + Send + 'a>;
+
 /// Writes the raw snapshot to `sink`. What was written counts only if this returns `Ok`.
-pub fn open(source: impl Read, keys: &Keyring, sink: &mut (dyn Write + Send)) -> Result<Checked, OpenError> {
+pub fn open(source: impl Read + Send, keys: &Keyring, sink: &mut dyn Write) -> Result<Checked, OpenError> {
     let mut source = Watched { source, failure: None };
-    let opened = unwrap_layers(&mut source, keys).and_then(|raw| copy_checked(raw, sink));
+    let opened = decrypt(Box::new(&mut source), keys).and_then(|plain| {
+        std::thread::scope(|threads| {
+            let mut raw = Ahead::start(threads, plain);
+            if raw.fill_buf().map_err(damaged)?.starts_with(ZSTD_MAGIC) {
+                raw = Ahead::start(threads, zstd::Decoder::with_buffer(raw).map_err(damaged)?);
+            }
+            copy_checked(raw, sink)
+        })
+    });
     source.failure.map_or(opened, |failure| Err(OpenError::Input(failure)))
 }
 
-fn unwrap_layers<'a>(source: impl Read + 'a, keys: &Keyring) -> Result<Box<dyn Read + 'a>, OpenError> {
-    let (start, mut reader) = peek(source)?;
-    if start.starts_with(ARMOR_MAGIC) {
-        reader = Box::new(ArmoredReader::new(reader));
-    }
-    if start.starts_with(ARMOR_MAGIC) || start.starts_with(AGE_MAGIC) {
-        let file = age::Decryptor::new_buffered(BufReader::new(reader));
-        reader = match file.and_then(|file| keys.decrypt(file)) {
-            Ok(plain) => Box::new(plain),
-            Err(DecryptError::NoMatchingKeys) => return Err(OpenError::WrongKey),
-            Err(_) => return Err(damaged("its age header is not valid")),
-        };
-    }
-    let (start, reader) = peek(reader)?;
-    if start.starts_with(ZSTD_MAGIC) {
-        return Ok(Box::new(zstd::Decoder::new(reader).map_err(damaged)?));
-    }
-    Ok(reader)
-}
-
-fn peek<'a>(mut reader: impl Read + 'a) -> Result<(Vec<u8>, Box<dyn Read + 'a>), OpenError> {
+/// What is not an age file passes through.
+fn decrypt<'a>(mut source: Layer<'a>, keys: &Keyring) -> Result<Layer<'a>, OpenError> {
     let mut start = Vec::new();
-    reader.by_ref().take(AGE_MAGIC.len() as u64).read_to_end(&mut start).map_err(damaged)?;
-    Ok((start.clone(), Box::new(Cursor::new(start).chain(reader))))
+    source.by_ref().take(AGE_MAGIC.len() as u64).read_to_end(&mut start).map_err(damaged)?;
+    let mut source: Layer<'a> = Box::new(Cursor::new(start.clone()).chain(source));
+    if start.starts_with(ARMOR_MAGIC) {
+        source = Box::new(ArmoredReader::new(source));
+    } else if !start.starts_with(AGE_MAGIC) {
+        return Ok(source);
+    }
+    match age::Decryptor::new_buffered(BufReader::new(source)).and_then(|file| keys.decrypt(file)) {
+        Ok(plain) => Ok(Box::new(plain)),
+        Err(DecryptError::NoMatchingKeys) => Err(OpenError::WrongKey),
+        Err(_) => Err(damaged("its age header is not valid")),
+    }
 }
 
-/// Hashing and writing get a thread of their own. The same few buffers go back and forth.
-fn copy_checked(mut raw: impl Read, sink: &mut (dyn Write + Send)) -> Result<Checked, OpenError> {
-    let ((filled, to_check), (emptied, to_fill)) = (mpsc::channel::<(Vec<u8>, usize)>(), mpsc::channel());
-    std::thread::scope(|threads| {
-        let checker = threads.spawn(move || {
-            let mut checker = Checker::default();
-            for (buffer, length) in to_check {
-                checker.update(&buffer[..length])?;
-                sink.write_all(&buffer[..length]).map_err(OpenError::Output)?;
-                // Nobody takes it after the last read.
-                let _ = emptied.send(buffer);
-            }
-            Ok(checker)
-        });
-        // Ends early only where the checker has failed, which tells why.
-        for mut buffer in vec![vec![0; BUFFER]; BUFFERS].into_iter().chain(to_fill) {
-            let length = raw.read(&mut buffer).map_err(damaged)?;
-            if length == 0 || filled.send((buffer, length)).is_err() {
-                break;
-            }
-        }
-        drop(filled);
-        let checker: Result<Checker, OpenError> =
-            checker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        Ok(checker?.finish()?)
-    })
+fn copy_checked(mut raw: impl BufRead, sink: &mut dyn Write) -> Result<Checked, OpenError> {
+    let mut checker = Checker::default();
+    while let bytes @ [_, ..] = raw.fill_buf().map_err(damaged)? {
+        checker.update(bytes)?;
+        sink.write_all(bytes).map_err(OpenError::Output)?;
+        let length = bytes.len();
+        raw.consume(length);
+    }
+    Ok(checker.finish()?)
 }
 
 fn damaged(cause: impl ToString) -> OpenError {

@@ -8,7 +8,7 @@ use zstd::zstd_safe::CParameter;
 use super::Recipients;
 use crate::api::Compression;
 
-/// Level 2's search with level 3's window and table: a quarter less time than level 3, for a few percent in size.
+/// Level 2's search with level 3's window and table: a fifth less time than level 3, for a few percent in size.
 fn compressor<W: Write>(output: W) -> io::Result<zstd::Encoder<'static, W>> {
     let mut encoder = zstd::Encoder::new(output, 2)?;
     encoder.set_parameter(CParameter::WindowLog(21))?;

@@ -2,18 +2,17 @@
 
 use std::sync::Arc;
 
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
-use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use rustls::pki_types::ServerName;
+use secrecy::{ExposeSecret, SecretString};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
-use tower::{BoxError, ServiceExt};
+use tower::BoxError;
 
 use super::Address;
 use super::identity::{Identity, NEW_CONFIG};
 use crate::error::{Error, Result, chain};
+use crate::net::route::Route;
 use crate::net::tls::{self, Authorities};
 use crate::net::{self, Patience};
 
@@ -24,15 +23,10 @@ const READ_BUFFER: usize = 256 << 10;
 
 pub type Transport = tokio_rustls::client::TlsStream<BufReader<TcpStream>>;
 
-enum Proxy {
-    Environment(Matcher),
-    Configured(Matcher),
-    Direct,
-}
-
 pub struct Dialer {
     tls: TlsConnector,
-    proxy: Proxy,
+    /// The talosconfig's, which may hold a password. Empty: the environment decides.
+    proxy_url: SecretString,
     pub patience: Patience,
 }
 
@@ -48,31 +42,21 @@ impl Dialer {
                     Error::setup(format!("its key and certificate are no usable pair ({error})"), NEW_CONFIG)
                 })?;
         config.alpn_protocols = vec![b"h2".to_vec()];
-        let proxy = match proxy_url {
-            "" => Proxy::Environment(Matcher::from_env()),
-            "direct" => Proxy::Direct,
-            url if url.starts_with("http://") || url.starts_with("socks5") => {
-                Proxy::Configured(Matcher::builder().all(url).build())
-            }
-            _ => return Err(unsupported_proxy()),
-        };
-        Ok(Self { tls: Arc::new(config).into(), proxy, patience })
+        Ok(Self { tls: Arc::new(config).into(), proxy_url: proxy_url.into(), patience })
     }
 
     pub async fn dial(&self, address: &Address) -> Result<Transport> {
         let name = ServerName::try_from(address.certified_name().to_owned())
             .map_err(|_| Error::setup("it is no valid host name", "Correct the endpoint."))?;
         let uri = address.uri()?;
-        let proxy = match &self.proxy {
-            Proxy::Environment(_) if address.is_in_cluster() || net::is_loopback(&address.host) => None,
-            Proxy::Environment(matcher) | Proxy::Configured(matcher) => matcher.intercept(&uri),
-            Proxy::Direct => None,
+        let route = match self.proxy_url.expose_secret() {
+            "direct" => Route::Direct,
+            "" if address.is_in_cluster() || net::is_loopback(&address.host) => Route::Direct,
+            "" => Route::from_environment(&uri)?,
+            url => Route::through(url, &uri)?,
         };
-        if proxy.as_ref().is_some_and(|proxy| proxy.uri().scheme_str() == Some("https")) {
-            return Err(unsupported_proxy());
-        }
         let connect = async {
-            let socket = self.socket(uri, proxy).await?;
+            let socket = route.open(uri, self.patience).await?.into_inner();
             let mut transport = self.tls.connect(name, BufReader::with_capacity(READ_BUFFER, socket)).await?;
             // Under TLS 1.3 a refusal comes after the handshake, in place of the server's first words.
             if let Ok(greeting) = tokio::time::timeout(self.patience.brief() / 4, transport.fill_buf()).await {
@@ -87,40 +71,6 @@ impl Dialer {
         };
         Err(explain_transport(&cause))
     }
-
-    async fn socket(&self, uri: http::Uri, proxy: Option<Intercept>) -> Result<TcpStream, BoxError> {
-        let mut tcp = HttpConnector::new();
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        tcp.set_connect_timeout(Some(self.patience.brief()));
-        // Not HTTP/2 pings: Talos drops a client that pings while the stream is quiet.
-        tcp.set_keepalive(Some(self.patience.0.max(std::time::Duration::from_secs(1))));
-        let socket = match proxy {
-            None => tcp.oneshot(uri).await?,
-            Some(proxy) if proxy.uri().scheme_str() == Some("http") => {
-                let mut tunnel = Tunnel::new(proxy.uri().clone(), tcp);
-                if let Some(auth) = proxy.basic_auth() {
-                    tunnel = tunnel.with_auth(auth.clone());
-                }
-                tunnel.oneshot(uri).await?
-            }
-            Some(proxy) => {
-                let mut socks = SocksV5::new(proxy.uri().clone(), tcp);
-                if let Some((user, password)) = proxy.raw_auth() {
-                    socks = socks.with_auth(user.to_owned(), password.to_owned());
-                }
-                socks.oneshot(uri).await?
-            }
-        };
-        Ok(socket.into_inner())
-    }
-}
-
-fn unsupported_proxy() -> Error {
-    Error::setup(
-        "the proxy for Talos is not an http:// or socks5:// URL",
-        "Change proxy-url or HTTPS_PROXY, or use NO_PROXY.",
-    )
 }
 
 pub fn explain_transport(cause: &str) -> Error {

@@ -10,6 +10,7 @@ mod helm;
 mod ichor;
 mod install;
 mod keys;
+mod kubeconfig;
 mod monitoring;
 mod origins;
 mod overlays;
@@ -43,6 +44,7 @@ pub fn all() -> Vec<(String, fn())> {
         sync::tests,
         recovery::tests,
         keys::tests,
+        kubeconfig::tests,
         ichor::tests,
         check::tests,
         heartbeat::tests,

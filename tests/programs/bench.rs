@@ -106,7 +106,7 @@ fn compare_backups(case: &Case, title: &str, rounds: usize, [talos, store]: [Str
 
 fn compare_restores(case: &Case, title: &str, rounds: usize) {
     let (name, store) = (case.names().pop().unwrap(), &case.bucket.endpoint["http://".len()..]);
-    let pipe = format!(r#"mc cat {} | age -d -i "$KEY" | zstd -d >db"#, case.bucket.path(&case.key_of(&name)));
+    let pipe = format!(r#"mc cat {} | age -d -i "$KEY" | zstd -d"#, case.bucket.path(&case.key_of(&name)));
     let ours = || {
         let path = folder().join("db");
         let restore = with_credentials(product())
@@ -116,8 +116,10 @@ fn compare_restores(case: &Case, title: &str, rounds: usize) {
         cost
     };
     let ways: [Way<'_>; 3] = [
-        ("stock pipe", &|| stock(case, store, "", &pipe)),
-        ("the same, then `sync`", &|| stock(case, store, "", &format!("{pipe}; sync db"))),
+        ("stock pipe", &|| stock(case, store, "", &format!("{pipe} >db"))),
+        ("the same, hashed and synced", &|| {
+            stock(case, store, "", &format!("{pipe} | tee db | openssl sha256; sync db"))
+        }),
         ("`restore`", &ours),
     ];
     compare(title, rounds, &ways);
@@ -145,7 +147,7 @@ pub fn run() {
         first.wall, first.peak_mib, idle.wall
     );
     println!(
-        "Image: {:.1} MB with gzip",
+        "Image: {:.2} MB with gzip",
         tool("gzip").args(["-c", &repo("dist/image.tar")]).bytes().len() as f64 / 1e6
     );
     print!(

@@ -1,0 +1,36 @@
+//! kube's client on a connection of our own. Its stock one waits 40 ms for an ACK after the handshake, and brings
+//! an HTTP client for each kind of proxy into the image.
+
+use hyper_util::client::legacy::Client;
+use hyper_util::rt::TokioExecutor;
+use kube::client::ConfigExt;
+use tower::{BoxError, ServiceBuilder};
+
+use crate::error::{Error, Result, Within, chain};
+use crate::net::route::Route;
+use crate::net::{self, Patience};
+
+const REMEDY: &str = "Set KUBECONFIG to a working kubeconfig, or run in a pod with a ServiceAccount token.";
+
+pub async fn from_environment(patience: Patience) -> Result<kube::Client> {
+    // The loader's error may quote the kubeconfig.
+    let config = kube::Config::infer().await.map_err(|_| Error::setup("there is no usable kubeconfig", REMEDY))?;
+    let is_loopback = config.cluster_url.host().is_some_and(net::is_loopback);
+    let route = match config.proxy_url.as_ref().filter(|_| !is_loopback) {
+        Some(proxy) => Route::through(&proxy.to_string(), &config.cluster_url).within("reaching the API server")?,
+        None => Route::Direct,
+    };
+    build(config, route, patience)
+        .map_err(|error| Error::setup(format!("the kubeconfig is unusable: {}", chain(&error)), REMEDY))
+}
+
+fn build(config: kube::Config, route: Route, patience: Patience) -> kube::Result<kube::Client> {
+    let tcp = tower::service_fn(move |target| route.clone().open(target, patience));
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .map_err(BoxError::from)
+        .service(Client::builder(TokioExecutor::new()).build(config.rustls_https_connector_with_connector(tcp)?));
+    Ok(kube::Client::new(service, config.default_namespace))
+}
