@@ -12,6 +12,13 @@ pub enum Fault {
     Setup,
 }
 
+impl Fault {
+    /// Another try may help if it may with any one of them.
+    pub fn of_all(errors: &[Error]) -> Self {
+        if errors.iter().all(|error| error.fault == Self::Setup) { Self::Setup } else { Self::Transient }
+    }
+}
+
 /// Goes to logs, status and Events, so it must never quote a secret or a file that may hold one.
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{cause}. {remedy}")]

@@ -1,9 +1,9 @@
 //! Will a pod be started, and may it do its work?
 
-use super::Report;
+use super::{Report, Verdict};
 use crate::api::{Backup, Spec, names};
 use crate::clock;
-use crate::error::{Error, Result};
+use crate::error::{Error, Fault, Result};
 use crate::kubernetes::{Cluster, Permission};
 use crate::render::cronjob::Scheduled;
 
@@ -19,9 +19,7 @@ pub async fn check_cronjob(report: &mut Report, cluster: &Cluster, backup: &Back
             scheduled.drift(spec),
             spec.parsed_schedule().ok().and_then(|schedule| schedule.next_after(clock::now())),
         ) {
-            (Some(drift), _) => {
-                report.add("CronJob", super::Verdict::Fail, drift.message, Some(crate::error::Fault::Setup))
-            }
+            (Some(drift), _) => report.add("CronJob", Verdict::Fail, drift.message, Some(Fault::Setup)),
             (None, Some(next)) if !spec.suspend => {
                 report.pass("CronJob", format!("{} next fires at {}", scheduled.name, clock::show(next)))
             }

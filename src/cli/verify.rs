@@ -98,10 +98,9 @@ fn outcome(results: Vec<Result<Checked>>) -> Result<()> {
         [error] => Err(error.clone()),
         _ => {
             errors.iter().for_each(|error| tracing::error!("{error}"));
-            let fault =
-                if errors.iter().all(|error| error.fault == Fault::Setup) { Fault::Setup } else { Fault::Transient };
+
             Err(Error::new(
-                fault,
+                Fault::of_all(&errors),
                 format!("{} of {total} snapshots failed", errors.len()),
                 "The cause of each is above.",
             ))

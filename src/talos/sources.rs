@@ -87,17 +87,13 @@ impl<'a> Sources<'a> {
         }
     }
 
-    /// Worth a retry if any one failure is. A fault of the set-up still gives the remedy, since the user must act on it.
+    /// A fault of the set-up gives the remedy even where a retry may help, since the user must act on it.
     fn verdict(&self) -> Error {
         let causes: Vec<&str> = self.failures.iter().map(|failure| failure.cause.as_str()).collect();
-        let fault = if self.failures.iter().all(|failure| failure.fault == Fault::Setup) {
-            Fault::Setup
-        } else {
-            Fault::Transient
-        };
+
         let telling = self.failures.iter().find(|failure| failure.fault == Fault::Setup).or(self.failures.last());
         Error::new(
-            fault,
+            Fault::of_all(&self.failures),
             format!("no member gave a whole snapshot: {}", causes.join("; ")),
             telling.map_or("", |failure| &failure.remedy),
         )

@@ -18,6 +18,12 @@ struct Cost {
     stored_mb: f64,
 }
 
+struct Trial {
+    /// Of the snapshot.
+    bytes: usize,
+    rounds: usize,
+}
+
 type Way<'a> = (&'a str, &'a dyn Fn() -> Cost);
 
 fn shipped(run: Run) -> Run {
@@ -41,9 +47,20 @@ fn measure(run: Run) -> Cost {
     }
 }
 
+/// A virtual machine hands idle memory back to its host, and whoever next writes a large file pays seconds to get it back.
+fn touch_page_cache(bytes: usize) {
+    let path = folder().join("zeros");
+    tool("dd").words(format!("if=/dev/zero bs=1M count={}", bytes >> 20)).arg(format!("of={}", path.display())).ok();
+    std::fs::remove_file(path).unwrap();
+}
+
 /// One round to warm up, then the medians. The first way is the one that the ratios are of.
-fn compare(title: &str, rounds: usize, ways: &[Way<'_>]) {
-    let samples: Vec<Vec<Cost>> = (0..=rounds).map(|_| ways.iter().map(|(_, way)| way()).collect()).collect();
+fn compare(title: &str, &Trial { bytes, rounds }: &Trial, ways: &[Way<'_>]) {
+    let sample = |(_, way): &Way<'_>| {
+        touch_page_cache(2 * bytes);
+        way()
+    };
+    let samples: Vec<Vec<Cost>> = (0..=rounds).map(|_| ways.iter().map(sample).collect()).collect();
     let median = |way: usize, figure: fn(&Cost) -> f64| {
         let mut figures: Vec<f64> = samples[1..].iter().map(|round| figure(&round[way])).collect();
         figures.sort_by(f64::total_cmp);
@@ -80,7 +97,7 @@ fn stock(case: &Case, store: &str, talosconfig: &str, script: &str) -> Cost {
     Cost { stored_mb: stored as f64 / 1e6, ..cost }
 }
 
-fn compare_backups(case: &Case, title: &str, rounds: usize, [talos, store]: [String; 2]) {
+fn compare_backups(case: &Case, title: &str, trial: &Trial, [talos, store]: [String; 2]) {
     let config = case.talos.config(&json!({"endpoints": [talos]}));
     case.replace(&case.talos_secret(&config));
     let config = file(config);
@@ -101,10 +118,10 @@ fn compare_backups(case: &Case, title: &str, rounds: usize, [talos, store]: [Str
         ("`ReadBack`", &|| ours("ReadBack")),
         ("only draining", &floor),
     ];
-    compare(title, rounds, &ways);
+    compare(title, trial, &ways);
 }
 
-fn compare_restores(case: &Case, title: &str, rounds: usize) {
+fn compare_restores(case: &Case, title: &str, trial: &Trial) {
     let (name, store) = (case.names().pop().unwrap(), &case.bucket.endpoint["http://".len()..]);
     let pipe = format!(r#"mc cat {} | age -d -i "$KEY" | zstd -d"#, case.bucket.path(&case.key_of(&name)));
     let ours = || {
@@ -122,22 +139,23 @@ fn compare_restores(case: &Case, title: &str, rounds: usize) {
         }),
         ("`restore`", &ours),
     ];
-    compare(title, rounds, &ways);
+    compare(title, trial, &ways);
 }
 
 pub fn run() {
-    let snapshots = [(120, 7), (1200, 3)].map(|(megabytes, rounds)| (fill::snapshot(megabytes), rounds));
+    let snapshots = [(120, 11), (1200, 5)].map(|(megabytes, rounds)| (fill::snapshot(megabytes), rounds));
     let case = Case::new(keep_last(2));
     let ports = [case.talos.ports[0], case.bucket.port];
     for (snapshot, rounds) in &snapshots {
         let size = format!("{} MB", snapshot.len() / 1_000_000);
         case.talos.serve(snapshot.clone());
-        compare_backups(&case, &format!("Backup of {size}"), *rounds, ports.map(|port| format!("127.0.0.1:{port}")));
-        compare_restores(&case, &format!("Restore of {size}"), *rounds);
+        let trial = Trial { bytes: snapshot.len(), rounds: *rounds };
+        compare_backups(&case, &format!("Backup of {size}"), &trial, ports.map(|port| format!("127.0.0.1:{port}")));
+        compare_restores(&case, &format!("Restore of {size}"), &trial);
     }
     case.talos.serve(snapshots[0].0.clone());
     let far = ports.map(|port| Relay::to(port, Link { delay: Duration::from_millis(20), ..Link::default() }).address());
-    compare_backups(&case, "The smaller backup, 40 ms away", 3, far);
+    compare_backups(&case, "The smaller backup, 40 ms away", &Trial { bytes: snapshots[0].0.len(), rounds: 3 }, far);
 
     let cluster = sync::cluster_with_sync();
     sync::create_backups(&cluster, 1000);
