@@ -84,7 +84,7 @@ impl<'a> Setup<'a> {
     pub async fn talos(&self) -> Result<Access> {
         match (self.talosconfig_secret(), &self.bundle) {
             (Some(name), _) => {
-                let secret = self.cluster.secret(&name).await?;
+                let secret = self.cluster.talosconfig_secret(&name).await?;
                 let file = secret.required_bytes(&["talosconfig", "config"])?;
                 Access::from_talosconfig(file, secret.is_written_by_talos(), self.cluster.patience).within(&secret)
             }

@@ -1,4 +1,4 @@
-# Where the CronJobs and Secrets live. The chart creates it, unless it is the release's own namespace.
+# Where the CronJobs and Secrets live. The chart creates it, unless it exists already or is the release's own.
 runnerNamespace: etcd-backup
 
 image:

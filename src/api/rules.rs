@@ -30,7 +30,7 @@ pub static ENDPOINT: Rule = Rule::new(
         r"(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?/?$"
     ),
     300,
-    "must be https://host or https://host:port, with no path and no credentials",
+    "must be https://host[:port] or http://host[:port], with no path and no credentials",
 );
 pub static BUCKET: Rule = Rule::new(r"^[A-Za-z0-9][A-Za-z0-9._:-]*$", 255, "must be a bucket's name alone");
 pub static PREFIX: Rule = Rule::new(

@@ -64,7 +64,7 @@ fn hourly() -> String {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = [
     {"rule": "self.name != ''", "message": "name must not be empty"},
-    {"rule": "self == oldSelf", "message": "clusterRef is immutable"},
+    {"rule": "self == oldSelf", "message": "clusterRef is immutable: delete the backup and apply it again"},
 ]))]
 pub struct ClusterRef {
     /// The cluster's name. It must not be empty.

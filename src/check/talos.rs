@@ -8,13 +8,13 @@ use crate::setup::Setup;
 use crate::talos::{self, Access, Health, Probe};
 
 pub async fn check(report: &mut Report, cluster: &Cluster, setup: &Setup<'_>) {
-    let secret = setup.talosconfig_secret();
+    let (secret, access) = (setup.talosconfig_secret(), setup.talos().await);
     if let Some(name) = &secret {
-        check_account(report, cluster, name).await;
+        check_account(report, cluster, name, access.is_ok()).await;
     }
     let from = secret
         .map_or_else(|| "minted from the TalosCluster's bundle".to_owned(), |name| format!("read from Secret {name}"));
-    let Some(access) = report.note("talosconfig", setup.talos().await, |_| from) else { return };
+    let Some(access) = report.note("talosconfig", access, |_| from) else { return };
     let (now, certificate) = (clock::now(), &access.certificate);
     report.note("certificate role", access.check_role(), |()| certificate.roles.join(", "));
     match (access.check_dates(now), access.expiry_warning(now)) {
@@ -27,11 +27,14 @@ pub async fn check(report: &mut Report, cluster: &Cluster, setup: &Setup<'_>) {
     check_members(report, &access).await;
 }
 
-async fn check_account(report: &mut Report, cluster: &Cluster, name: &str) {
+async fn check_account(report: &mut Report, cluster: &Cluster, name: &str, is_filled: bool) {
     let check = "talos.dev ServiceAccount";
     match cluster.talos_account_failure(name).await {
         Ok(None) => {}
-        Ok(Some(reason)) if reason.is_empty() => report.pass(check, format!("Talos has no complaint about {name}")),
+        Ok(Some(reason)) if reason.is_empty() && is_filled => report.pass(check, format!("Talos has accepted {name}")),
+        Ok(Some(reason)) if reason.is_empty() => {
+            report.warn(check, format!("Talos has neither served nor refused {name}"))
+        }
         Ok(Some(reason)) => {
             let remedy = format!(
                 "Allow os:etcd:backup and {} in kubernetesTalosAPIAccess on every control plane.",

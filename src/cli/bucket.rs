@@ -17,7 +17,7 @@ use crate::store::{Location, Profile, Store};
 pub struct BucketArgs {
     /// Take it from a manifest or a whole kustomize build; - is standard input
     #[arg(short = 'f', long = "filename", value_name = "FILE")]
-    files: Vec<PathBuf>,
+    pub files: Vec<PathBuf>,
     /// Name it outright
     #[arg(long, value_name = "s3://BUCKET/PREFIX", conflicts_with_all = ["files", "backup"])]
     from: Option<String>,

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use crate::error::{Error, Result, Within};
 
 const MAX_INPUT: u64 = 64 << 20;
+const PIPE_THE_BUILD: &str = "Pipe in the output of `kubectl kustomize`, with -f -.";
 
 pub struct Input {
     pub name: String,
@@ -56,6 +57,19 @@ pub fn read_manifests(paths: &[PathBuf]) -> Result<Vec<Input>> {
     Ok(inputs)
 }
 
+fn is_kustomization(folder: &Path) -> bool {
+    ["kustomization.yaml", "kustomization.yml", "Kustomization"].iter().any(|name| folder.join(name).is_file())
+}
+
+/// A patch reads like a whole backup, but lacks the retention that its base or another patch gives.
+pub fn require_whole(path: &Path) -> Result<()> {
+    if path != Path::new("-") && path.is_file() && path.parent().is_some_and(is_kustomization) {
+        let cause = "it is part of a kustomization, so it may not hold the whole retention";
+        return Err(Error::setup(cause, PIPE_THE_BUILD).within(path.display()));
+    }
+    Ok(())
+}
+
 fn manifests_in(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries =
         folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>());
@@ -64,11 +78,8 @@ fn manifests_in(folder: &Path) -> Result<Vec<PathBuf>> {
         file.is_file()
             && file.extension().is_some_and(|ending| ["yaml", "yml", "json"].iter().any(|known| ending == *known))
     });
-    if files.iter().any(|file| file.file_stem().is_some_and(|stem| stem == "kustomization")) {
-        return Err(Error::setup(
-            "it is a kustomization, whose patches would be missed",
-            "Pipe in the output of `kubectl kustomize`, with -f -.",
-        ));
+    if is_kustomization(folder) {
+        return Err(Error::setup("it is a kustomization, whose patches would be missed", PIPE_THE_BUILD));
     }
     files.sort();
     Ok(files)

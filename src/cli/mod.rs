@@ -31,7 +31,7 @@ const AFTER_HELP: &str = "\
 Exit codes: 0 done; 1 failed, and another try may help; 2 the input or the set-up is wrong.
 
 Examples:
-  talos-etcd-backup render -f backup.yaml --with-input | kubectl apply -f -
+  talos-etcd-backup render -f backup.yaml --image registry.example.com/backup:1 --with-input | kubectl apply -n etcd-backup -f -
   talos-etcd-backup check etcd -n etcd-backup --identity key.txt
   talos-etcd-backup restore -f backup.yaml --identity key.txt -o etcd.snapshot";
 

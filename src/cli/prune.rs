@@ -1,8 +1,8 @@
 use serde_json::json;
 
-use super::Global;
 use super::bucket::BucketArgs;
 use super::output::{self, Output};
+use super::{Global, files};
 use crate::error::Result;
 use crate::recover::{self, Pruned};
 
@@ -28,6 +28,7 @@ pub struct Args {
 }
 
 pub async fn execute(args: &Args, global: &Global) -> Result<()> {
+    args.bucket.files.iter().try_for_each(|path| files::require_whole(path))?;
     let bucket = args.bucket.require(global).await?;
     let (plan, outcome) = recover::prune(&bucket, args.bucket.origin.as_deref(), args.yes).await?;
     args.output.report(&json!({"snapshots": plan}), || {

@@ -14,10 +14,23 @@ pub struct Secret {
 
 impl Cluster {
     pub async fn secret(&self, name: &str) -> Result<Secret> {
+        let remedy =
+            format!("Create it in {}: Secrets are read from the runner namespace only.", self.runner_namespace);
+        self.secret_or(name, &remedy).await
+    }
+
+    pub async fn talosconfig_secret(&self, name: &str) -> Result<Secret> {
+        let remedy = format!(
+            "Talos makes it for a talos.dev ServiceAccount once kubernetesTalosAPIAccess allows os:etcd:backup and \
+             {0} on every control plane. Without such an account, create it in {0}.",
+            self.runner_namespace
+        );
+        self.secret_or(name, &remedy).await
+    }
+
+    async fn secret_or(&self, name: &str, remedy: &str) -> Result<Secret> {
         let place = format!("Secret {}/{name}", self.runner_namespace);
         let Some(inner) = optional(self.get(&self.ours::<core::Secret>(), name).await).within(&place)? else {
-            let remedy =
-                format!("Create it in {}: Secrets are read from the runner namespace only.", self.runner_namespace);
             return Err(Error::setup(format!("{place} does not exist"), remedy));
         };
         Ok(Secret { inner, place })
@@ -64,6 +77,9 @@ impl Secret {
     }
 
     fn lacks(&self, keys: &[&str]) -> Error {
-        Error::setup(format!("{self} has no key {}", keys.join(" or ")), "Add it.")
+        match keys.iter().find(|key| self.inner.data.as_ref().is_some_and(|data| data.contains_key(**key))) {
+            Some(key) => Error::setup(format!("{self}: {key} is empty"), "Give it its value."),
+            None => Error::setup(format!("{self} has no key {}", keys.join(" or ")), "Add it."),
+        }
     }
 }

@@ -56,6 +56,9 @@ pub fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>> {
 
 /// Explains a failed connection by rustls's words, which are all that the layers between pass on.
 pub fn explain(cause: &str, untrusted_remedy: &str) -> Option<Error> {
+    if cause.contains("InvalidContentType") {
+        return Some(Error::setup("it does not speak TLS", "Check the endpoint's scheme and port."));
+    }
     let (_, detail) = cause.split_once("invalid peer certificate: ")?;
     Some(if detail.contains("not valid for name") {
         Error::setup(

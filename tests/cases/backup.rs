@@ -87,6 +87,7 @@ fn a_set_up_fault_reaches_status_an_event_and_exit_code_2() {
         (json!({"ageRecipients": null}), "there is no key to encrypt to. Set spec.encryption.recipients"),
         (json!({"ageRecipients": private}), "ageRecipients: line 3 is a private key"),
         (json!({"secretAccessKey": null}), "has no key secretAccessKey or AWS_SECRET_ACCESS_KEY"),
+        (json!({"accessKeyID": ""}), "accessKeyID is empty"),
         (
             json!({"ca.crt": "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"}),
             "ca.crt: a certificate in it is damaged",

@@ -78,6 +78,11 @@ fn each_fault_gets_a_line_with_its_remedy() {
     let found = lines(case.check(), 2);
     assert_line(&found, "fail CronJob", "suspend false, not true");
     assert_line(&found, "fail credentials", "Create it in etcd-backup");
+    cluster.k(format!("delete secret {}-talosconfig", case.name)).ok();
+    cluster.patch(format!("serviceaccounts.talos.dev {}-talosconfig", case.name), &json!({"status": null}));
+    let found = lines(case.check(), 2);
+    assert_line(&found, "warn talos.dev ServiceAccount", "neither served nor refused");
+    assert_line(&found, "fail talosconfig", "kubernetesTalosAPIAccess");
     assert_line(&lines(cluster.admin(product()).words("check nothing"), 2), "fail backup", "there is no");
 }
 

@@ -98,4 +98,9 @@ fn an_upgrade_updates_in_place_and_uninstalling_keeps_the_crd() {
     cluster.install(&repo("manifests"));
     cluster.kubectl().args(["delete", "-k", &repo("manifests/runner")]).ok();
     assert_uninstalled();
+
+    // The namespace is there, and is not this release's.
+    helm("install another").arg(repo("manifests/chart")).ok();
+    helm("uninstall another").ok();
+    assert_uninstalled();
 }

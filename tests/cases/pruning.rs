@@ -164,6 +164,12 @@ fn prune_shows_its_plan_and_deletes_only_with_yes() {
     let by_address =
         format!("prune --yes --origin {origin} --from s3://backups/{} --endpoint {}", case.name, case.bucket.endpoint);
     with_credentials(product()).words(by_address).fails(2, "never removed whole");
+    let overlay = folder();
+    write(&overlay, "kustomization.yaml", "patches: [{path: backup.yaml}]");
+    write(&overlay, "backup.yaml", case.manifest.to_string());
+    let by_patch = with_credentials(product()).words(format!("prune --yes --origin {origin} -f backup.yaml"));
+    by_patch.dir(&overlay).fails(2, "may not hold the whole retention");
+    assert_eq!(case.names().len(), 3);
     case.offline(format!("prune --yes --origin {origin}")).ok();
     assert_eq!(case.names(), [new]);
 }

@@ -54,6 +54,8 @@ fn set_up_faults_are_named(case: &Case) {
 }
 
 fn minio_with_a_private_ca_and_an_undeclared_region() {
+    let plain = format!("list --from s3://backups --endpoint https://127.0.0.1:{}", shared_bucket().port);
+    case::with_credentials(product()).words(plain).fails(2, "does not speak TLS");
     let case = Case::in_bucket(Bucket::minio_with_private_ca(&[("MINIO_SITE_REGION", "eu-north-7")]), json!({}));
     whole_cycle(&case);
     case.offline("list").fails(2, "not signed by a trusted CA");

@@ -59,7 +59,7 @@ spec:
                 x-kubernetes-validations:
                 - message: name must not be empty
                   rule: self.name != ''
-                - message: clusterRef is immutable
+                - message: "clusterRef is immutable: delete the backup and apply it again"
                   rule: self == oldSelf
               compression:
                 description: "Zstd or None. Unset: Zstd, but None where the key comes from a secrets bundle, so that Ichor can restore it."
@@ -104,7 +104,7 @@ spec:
                         maxLength: 300
                         type: string
                         x-kubernetes-validations:
-                        - message: must be https://host or https://host:port, with no path and no credentials
+                        - message: must be https://host[:port] or http://host[:port], with no path and no credentials
                           rule: self.matches(r'^https?://([A-Za-z0-9][A-Za-z0-9._-]*|\[[0-9A-Fa-f:.]+\])(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?/?$')
                       insecure:
                         description: Permits an `http://` endpoint. It never turns certificate checks off.

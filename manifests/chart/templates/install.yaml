@@ -1,4 +1,7 @@
-{{- if ne .Values.runnerNamespace .Release.Namespace }}
+{{- /* Helm refuses to take over a namespace that someone else made, such as for the Secrets. */}}
+{{- $live := lookup "v1" "Namespace" "" .Values.runnerNamespace }}
+{{- $owner := list (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $live) (dig "metadata" "annotations" "meta.helm.sh/release-namespace" "" $live) }}
+{{- if and (ne .Values.runnerNamespace .Release.Namespace) (or (not $live) (deepEqual $owner (list .Release.Name .Release.Namespace))) }}
 {{- $namespace := .Files.Get "files/namespace.yaml" | fromYaml }}
 {{- $_ := set $namespace.metadata "name" .Values.runnerNamespace }}
 {{- $_ := set $namespace.metadata.annotations "helm.sh/resource-policy" "keep" }}
