@@ -55,7 +55,12 @@ pub fn campaign(runs: usize, seed: u64) {
     // Whatever went before, a quiet run puts it all in order.
     let last = campaign.case.runner().output().exits(0);
     campaign.assert_promises(&[last], "the quiet run");
-    assert_eq!(campaign.case.names().len(), KEEP + campaign.protected.len());
+    let mut left = campaign.case.names();
+    // A degraded member's snapshot takes none of keepLast's room.
+    let source = |name: &str| campaign.case.bucket.metadata(&campaign.case.key_of(name), "source");
+    let degraded = left.extract_if(.., |name| source(name).is_some()).count();
+    assert_eq!(left.len(), KEEP + campaign.protected.len(), "{}", campaign.case.offline("list").ok());
+    println!("The quiet run left {KEEP} sound snapshots, {degraded} degraded ones and all that were planted.");
     assert!(tally.keys().any(|outcome| !outcome.ends_with("exit 0")), "nothing was hit: {tally:?}");
     println!("{runs} runs of seed {seed} kept every promise, over {} snapshots: {tally:#?}", campaign.opened.len());
 }
